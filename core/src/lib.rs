@@ -1,0 +1,12 @@
+//! A compiler back end that works inside one buffer lent by the caller.
+#![no_std]
+
+#[cfg(test)]
+extern crate std;
+
+pub mod error;
+pub mod memory;
+pub mod target;
+
+pub use error::{Diagnostic, Error, Result};
+pub use memory::Arena;

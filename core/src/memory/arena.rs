@@ -1,0 +1,122 @@
+//! A heap inside the caller's buffer.
+//!
+//! Tables grow while others of longer and shorter life come and go, which a bump allocator pays
+//! for with every outgrown copy. A two-level segregated fit takes them back in constant time.
+#![allow(unsafe_code)]
+
+use allocator_api2::alloc::{AllocError, Allocator, Layout};
+use core::cell::{Cell, RefCell};
+use core::fmt;
+use core::mem::MaybeUninit;
+use core::ptr::NonNull;
+
+use crate::error::{Diagnostic, Error, Place, Result};
+
+const SIZE_CLASSES: usize = if usize::BITS > 16 { 26 } else { 12 };
+type Heap = rlsf::Tlsf<'static, u32, u8, SIZE_CLASSES, 8>;
+
+/// All the memory that a job may use, and the record of why it failed.
+pub struct Arena {
+    heap: RefCell<Heap>,
+    peak: Cell<usize>,
+    diagnostic: RefCell<Option<Diagnostic>>,
+}
+
+impl Arena {
+    /// Takes over `buffer`. Its pages are touched from the front and only as needed.
+    pub fn new(buffer: &mut [MaybeUninit<u8>]) -> Result<&Self> {
+        // SAFETY: any bytes are a valid `MaybeUninit`.
+        let (_, slots, _) = unsafe { buffer.align_to_mut::<MaybeUninit<Self>>() };
+        let (own, rest) = slots.split_first_mut().ok_or(Error::OutOfMemory)?;
+        let arena = own.write(Self {
+            heap: RefCell::new(Heap::new()),
+            peak: Cell::new(size_of::<Self>()),
+            diagnostic: RefCell::new(None),
+        });
+        let bytes = size_of_val(rest);
+        let pool = NonNull::slice_from_raw_parts(NonNull::from(rest).cast::<u8>(), bytes);
+        // SAFETY: the pool is borrowed exclusively for as long as the returned reference lives, and
+        // every block is owned by a collection that holds that reference.
+        unsafe { arena.heap.get_mut().insert_free_block_ptr(pool) };
+        Ok(arena)
+    }
+
+    /// How far into the buffer the job has reached, in bytes.
+    pub fn peak(&self) -> usize {
+        self.peak.get()
+    }
+
+    /// Copies `bytes` into the buffer for as long as the arena lives.
+    pub fn keep(&self, bytes: &[u8]) -> Result<&[u8]> {
+        Ok(super::Vec::from_slice(self, bytes)?.leak())
+    }
+
+    /// Records why the job is about to end. Use [`error!`](crate::error!).
+    #[cold]
+    pub fn fail(&self, error: Error, message: fmt::Arguments<'_>) -> Error {
+        let diagnostic = Diagnostic::new(error, message);
+        *self.diagnostic.borrow_mut() = Some(diagnostic);
+        error
+    }
+
+    /// Says where `error` arose, unless that is known already.
+    #[cold]
+    pub fn locate(&self, error: Error, place: Place) -> Error {
+        let mut diagnostic = self.diagnostic(error);
+        diagnostic.place.get_or_insert(place);
+        *self.diagnostic.borrow_mut() = Some(diagnostic);
+        error
+    }
+
+    /// Takes what was recorded about `error`.
+    pub fn diagnostic(&self, error: Error) -> Diagnostic {
+        self.diagnostic.take().filter(|recorded| recorded.error == error).unwrap_or_else(|| error.into())
+    }
+
+    fn handed_out(&self, block: Option<NonNull<u8>>, size: usize) -> core::result::Result<NonNull<[u8]>, AllocError> {
+        let block = block.ok_or(AllocError)?;
+        let reach = block.addr().get() + size - core::ptr::from_ref(self).addr();
+        self.peak.set(self.peak.get().max(reach));
+        Ok(NonNull::slice_from_raw_parts(block, size))
+    }
+
+    /// # Safety
+    /// `block` must be a live block of this arena, allocated with the alignment of `new`.
+    unsafe fn resize(&self, block: NonNull<u8>, new: Layout) -> core::result::Result<NonNull<[u8]>, AllocError> {
+        // SAFETY: the caller's promise is what `reallocate` asks for.
+        self.handed_out(unsafe { self.heap.borrow_mut().reallocate(block, new) }, new.size())
+    }
+}
+
+// SAFETY: blocks come from the heap and stay valid until they are freed, and every copy of the
+// reference names the same heap.
+unsafe impl Allocator for &Arena {
+    fn allocate(&self, layout: Layout) -> core::result::Result<NonNull<[u8]>, AllocError> {
+        self.handed_out(self.heap.borrow_mut().allocate(layout), layout.size())
+    }
+
+    unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
+        // SAFETY: the trait's contract says that `block` was allocated here with `layout`.
+        unsafe { self.heap.borrow_mut().deallocate(block, layout.align()) }
+    }
+
+    unsafe fn grow(
+        &self,
+        block: NonNull<u8>,
+        old: Layout,
+        new: Layout,
+    ) -> core::result::Result<NonNull<[u8]>, AllocError> {
+        // SAFETY: the trait's contract says that `block` is live, and the alignment is checked.
+        if old.align() == new.align() { unsafe { self.resize(block, new) } } else { Err(AllocError) }
+    }
+
+    unsafe fn shrink(
+        &self,
+        block: NonNull<u8>,
+        old: Layout,
+        new: Layout,
+    ) -> core::result::Result<NonNull<[u8]>, AllocError> {
+        // SAFETY: as for `grow`.
+        if old.align() == new.align() { unsafe { self.resize(block, new) } } else { Err(AllocError) }
+    }
+}

@@ -1,0 +1,101 @@
+//! Many short lists in one array.
+
+use core::ops::{Index, IndexMut};
+
+use super::{Arena, Vec};
+use crate::error::Result;
+
+/// A list in a [`Pool`]. Its room there is its length rounded up to a power of two.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct List {
+    start: u32,
+    length: u32,
+}
+
+impl List {
+    pub const EMPTY: Self = Self { start: 0, length: 0 };
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.length as usize
+    }
+
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.length == 0
+    }
+
+    pub fn truncate(&mut self, length: usize) {
+        self.length = self.length.min(length as u32);
+    }
+
+    /// For packing into a record.
+    pub(crate) fn to_words(self) -> [u32; 2] {
+        [self.start, self.length]
+    }
+
+    pub(crate) fn from_words([start, length]: [u32; 2]) -> Self {
+        Self { start, length }
+    }
+}
+
+/// Outgrown lists stay until the pool is dropped.
+pub struct Pool<'a, T>(Vec<'a, T>);
+
+impl<'a, T: Copy> Pool<'a, T> {
+    pub const fn new(arena: &'a Arena) -> Self {
+        Self(Vec::new(arena))
+    }
+
+    pub fn list(&mut self, items: &[T]) -> Result<List> {
+        let Some(&filler) = items.first() else { return Ok(List::EMPTY) };
+        let start = self.0.len();
+        self.0.extend_from_slice(items)?;
+        self.0.resize(start + items.len().next_power_of_two(), filler)?;
+        Ok(List { start: start as u32, length: items.len() as u32 })
+    }
+
+    pub fn push(&mut self, list: &mut List, item: T) -> Result {
+        let (start, length) = (list.start as usize, list.len());
+        if length == 0 || length.is_power_of_two() {
+            let moved = self.0.len();
+            self.0.resize(moved + (2 * length).max(1), item)?;
+            self.0.copy_within(start..start + length, moved);
+            list.start = moved as u32;
+        }
+        self.0[list.start as usize + length] = item;
+        list.length += 1;
+        Ok(())
+    }
+
+    pub fn swap_remove(&mut self, list: &mut List, index: usize) -> T {
+        let last = list.len() - 1;
+        self[*list].swap(index, last);
+        list.length -= 1;
+        self.0[list.start as usize + last]
+    }
+
+    pub fn try_clone(&self) -> Result<Self> {
+        Ok(Self(self.0.try_clone()?))
+    }
+
+    pub fn shrink_to_fit(&mut self) {
+        self.0.shrink_to_fit();
+    }
+}
+
+impl<T> Index<List> for Pool<'_, T> {
+    type Output = [T];
+
+    #[inline]
+    fn index(&self, list: List) -> &[T] {
+        &self.0[list.start as usize..][..list.len()]
+    }
+}
+
+impl<T> IndexMut<List> for Pool<'_, T> {
+    #[inline]
+    fn index_mut(&mut self, list: List) -> &mut [T] {
+        &mut self.0[list.start as usize..][..list.len()]
+    }
+}

@@ -1,0 +1,15 @@
+//! The lent buffer, and the collections that live in it. Every operation that grows one can fail.
+
+mod arena;
+mod bit_set;
+mod list;
+mod map;
+mod table;
+mod vec;
+
+pub use arena::Arena;
+pub use bit_set::BitSet;
+pub use list::{List, Pool};
+pub use map::Map;
+pub use table::{Key, Table};
+pub use vec::Vec;

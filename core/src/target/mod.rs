@@ -1,0 +1,3 @@
+//! The back ends, side by side.
+
+pub mod avr;

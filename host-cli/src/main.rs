@@ -1,0 +1,3 @@
+//! The `whittle` command.
+
+fn main() {}
