@@ -1,3 +1,26 @@
-//! Development tasks.
+//! Development tasks, run as `cargo xtask TASK`.
 
-fn main() {}
+mod devices;
+
+use std::path::Path;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Development tasks for whittle.
+#[derive(Parser)]
+enum Task {
+    /// Regenerate the device tables. Needs avr-gcc and avr-libc.
+    Devices(devices::Options),
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Devices(options) => devices::run(&options),
+    }
+}
+
+/// The root of the workspace.
+fn workspace() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+}

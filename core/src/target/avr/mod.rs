@@ -1,1 +1,3 @@
 //! The AVR back end.
+
+pub mod device;
