@@ -1,3 +1,4 @@
 //! The AVR back end.
 
 pub mod device;
+pub mod isa;
