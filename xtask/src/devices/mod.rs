@@ -16,8 +16,16 @@ use anyhow::{Context, Result, ensure};
 /// The release whose ATDF files the committed tables come from.
 const AVR_DEVICE: &str = "avr-device@0.9.0";
 
-/// Parts that no source describes, each with the part that has the same die and more pins.
-const SIBLINGS: [(&str, &str); 2] = [("attiny1616", "attiny1617"), ("attiny3216", "attiny3217")];
+/// Parts that no source describes, each with a part from the same datasheet that differs only in its pins.
+const SIBLINGS: [(&str, &str); 7] = [
+    ("attiny406", "attiny404"),
+    ("attiny806", "attiny804"),
+    ("attiny807", "attiny804"),
+    ("attiny814", "attiny816"),
+    ("attiny1607", "attiny1606"),
+    ("attiny1616", "attiny1617"),
+    ("attiny3216", "attiny3217"),
+];
 
 #[derive(clap::Args)]
 pub struct Options {
