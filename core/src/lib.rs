@@ -4,8 +4,12 @@
 #[cfg(test)]
 extern crate std;
 
+pub mod context;
 pub mod error;
+pub mod facts;
+pub mod ir;
 pub mod memory;
+pub mod statistics;
 pub mod target;
 
 pub use error::{Diagnostic, Error, Result};

@@ -1,0 +1,48 @@
+//! What every stage after reading works with.
+
+use crate::Result;
+use crate::facts::{Facts, Goal, Level};
+use crate::ir::{Attributes, Function, Module, Symbol};
+use crate::memory::Arena;
+use crate::statistics::Statistics;
+
+pub struct Context<'c, 'a> {
+    /// The body being worked on is [taken](Module::take_body) out of it.
+    pub module: &'c mut Module<'a>,
+    pub facts: Facts,
+    pub level: Level,
+    pub statistics: &'c mut Statistics<'a>,
+}
+
+impl<'a> Context<'_, 'a> {
+    pub fn arena(&self) -> &'a Arena {
+        self.module.arena()
+    }
+
+    pub fn goal(&self, function: Symbol) -> Goal {
+        let marked = self.module[function].attributes().intersects(Attributes::SMALL | Attributes::COLD);
+        if self.level == Level::O2 && !marked { Goal::Speed } else { Goal::Size }
+    }
+
+    /// Runs `work`, and adds its time to the pass called `name`.
+    #[inline]
+    pub fn timed<T>(&mut self, name: &'static str, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let start = self.statistics.start();
+        let outcome = work(self)?;
+        self.statistics.finish(name, start)?;
+        Ok(outcome)
+    }
+
+    /// Runs a pass, and returns whether it changed the function.
+    pub fn run(&mut self, pass: &Pass, function: &mut Function<'a>) -> Result<bool> {
+        self.timed(pass.name, |context| (pass.run)(function, context))
+    }
+}
+
+/// A transformation of one function.
+pub struct Pass {
+    /// What `--passes` and `--stats` call it.
+    pub name: &'static str,
+    /// Returns whether it changed the function.
+    pub run: for<'a> fn(&mut Function<'a>, &mut Context<'_, 'a>) -> Result<bool>,
+}

@@ -1,0 +1,459 @@
+//! A function's values, and their order within blocks.
+//!
+//! There are no use lists. [`Function::replace`] leaves a forwarding note that every read of an
+//! operand follows, so replacing a value takes constant time and no reader sees a stale one.
+
+use super::graph::BlockRecord;
+use super::{Block, Edge, Flags, Location, Op, Symbol, Type, sign_extend};
+use crate::memory::{Arena, List, Map, Pool, Table, Vec};
+use crate::{Result, key};
+
+key!(
+    /// An instruction and its result, or a constant, address or parameter.
+    pub Value
+);
+key!(
+    /// Stack memory of a fixed size.
+    pub Slot
+);
+key!(
+    /// Where the words of a wide constant start.
+    pub Wide
+);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SlotInfo {
+    pub bytes: u64,
+    pub align_log2: u8,
+}
+
+/// The operand count of a record whose operands are in the pool.
+const POOLED: u8 = u8::MAX;
+
+#[derive(Clone, Copy)]
+pub(super) struct Record {
+    pub op: Op,
+    pub ty: Type,
+    pub flags: Flags,
+    operand_count: u8,
+    operands: [Value; 2],
+    pub block: Block,
+    pub previous: Value,
+    pub next: Value,
+    pub location: Location,
+}
+
+impl Record {
+    fn pooled(&self) -> Option<List> {
+        (self.operand_count == POOLED).then(|| List::from_words(self.operands.map(|word| word.0)))
+    }
+
+    fn set_pooled(&mut self, list: List) {
+        (self.operand_count, self.operands) = (POOLED, list.to_words().map(Value));
+    }
+}
+
+/// A function's body.
+pub struct Function<'a> {
+    pub symbol: Symbol,
+    pub slots: Table<'a, Slot, SlotInfo>,
+    pub(super) values: Table<'a, Value, Record>,
+    pub(super) blocks: Table<'a, Block, BlockRecord>,
+    pub(super) edges: Pool<'a, Edge>,
+    operands: Pool<'a, Value>,
+    words: Vec<'a, u64>,
+    floating: Map<'a, (Op, Type), Value>,
+    /// Wide constants by a hash of their words, probed linearly.
+    wide: Map<'a, u64, Value>,
+}
+
+impl<'a> Function<'a> {
+    /// A body with only its empty entry block.
+    pub fn new(arena: &'a Arena, symbol: Symbol) -> Result<Self> {
+        let mut function = Self {
+            symbol,
+            slots: Table::new(arena),
+            values: Table::new(arena),
+            blocks: Table::new(arena),
+            edges: Pool::new(arena),
+            operands: Pool::new(arena),
+            words: Vec::new(arena),
+            floating: Map::new(arena),
+            wide: Map::new(arena),
+        };
+        function.add_block()?;
+        Ok(function)
+    }
+
+    pub fn arena(&self) -> &'a Arena {
+        self.values.arena()
+    }
+
+    /// The size for a side table. It counts removed values too.
+    #[inline]
+    pub fn value_count(&self) -> usize {
+        self.values.len()
+    }
+
+    /// Every value ever made, removed ones included, in no useful order.
+    pub fn values(&self) -> impl DoubleEndedIterator<Item = Value> + use<> {
+        (0..self.values.len() as u32).map(Value)
+    }
+
+    /// Gives spare room back, for a body that will wait a while.
+    pub fn shrink_to_fit(&mut self) {
+        self.values.shrink_to_fit();
+        self.blocks.shrink_to_fit();
+        self.edges.shrink_to_fit();
+        self.operands.shrink_to_fit();
+        self.floating = Map::new(self.arena());
+    }
+
+    #[inline]
+    pub fn op(&self, value: Value) -> Op {
+        self.values[value].op
+    }
+
+    #[inline]
+    pub fn ty(&self, value: Value) -> Type {
+        self.values[value].ty
+    }
+
+    #[inline]
+    pub fn flags(&self, value: Value) -> Flags {
+        self.values[value].flags
+    }
+
+    #[inline]
+    pub fn location(&self, value: Value) -> Location {
+        self.values[value].location
+    }
+
+    /// [`Block::NONE`] for a floating or removed value.
+    #[inline]
+    pub fn block_of(&self, value: Value) -> Block {
+        self.values[value].block
+    }
+
+    pub fn set_op(&mut self, value: Value, op: Op) {
+        self.values[value].op = op;
+    }
+
+    pub fn set_type(&mut self, value: Value, ty: Type) {
+        self.values[value].ty = ty;
+    }
+
+    pub fn set_flags(&mut self, value: Value, flags: Flags) {
+        self.values[value].flags = flags;
+    }
+
+    pub fn set_location(&mut self, value: Value, location: Location) {
+        self.values[value].location = location;
+    }
+
+    /// What `value` stands for now. Only values kept across a [`Self::replace`] need this.
+    #[inline]
+    pub fn resolve(&self, mut value: Value) -> Value {
+        while let Record { op: Op::Replaced, operands: [next, _], .. } = self.values[value] {
+            value = next;
+        }
+        value
+    }
+
+    #[inline]
+    fn stored_operands(&self, value: Value) -> &[Value] {
+        let record = &self.values[value];
+        match record.pooled() {
+            Some(list) => &self.operands[list],
+            None => &record.operands[..usize::from(record.operand_count)],
+        }
+    }
+
+    #[inline]
+    pub(super) fn stored_operands_mut(&mut self, value: Value) -> &mut [Value] {
+        let record = &mut self.values[value];
+        match record.pooled() {
+            Some(list) => &mut self.operands[list],
+            None => &mut record.operands[..usize::from(record.operand_count)],
+        }
+    }
+
+    #[inline]
+    pub fn operand_count(&self, value: Value) -> usize {
+        self.stored_operands(value).len()
+    }
+
+    #[inline]
+    pub fn operand(&self, value: Value, index: usize) -> Value {
+        self.resolve(self.stored_operands(value)[index])
+    }
+
+    /// The first `N` operands: `let [left, right] = function.unpack(value)`.
+    #[inline]
+    pub fn unpack<const N: usize>(&self, value: Value) -> [Value; N] {
+        let stored = self.stored_operands(value);
+        core::array::from_fn(|index| self.resolve(stored[index]))
+    }
+
+    #[inline]
+    pub fn operands(&self, value: Value) -> impl DoubleEndedIterator<Item = Value> + ExactSizeIterator + Clone {
+        self.stored_operands(value).iter().map(|&operand| self.resolve(operand))
+    }
+
+    #[inline]
+    pub fn set_operand(&mut self, value: Value, index: usize, operand: Value) {
+        self.stored_operands_mut(value)[index] = operand;
+    }
+
+    #[inline]
+    pub fn set_operands(&mut self, value: Value, operands: &[Value]) -> Result {
+        let record = &mut self.values[value];
+        match *operands {
+            [] => record.operand_count = 0,
+            [only] => (record.operand_count, record.operands[0]) = (1, only),
+            [first, second] => (record.operand_count, record.operands) = (2, [first, second]),
+            _ => record.set_pooled(self.operands.list(operands)?),
+        }
+        Ok(())
+    }
+
+    pub fn push_operand(&mut self, value: Value, operand: Value) -> Result {
+        let record = &mut self.values[value];
+        if let Some(mut list) = record.pooled() {
+            self.operands.push(&mut list, operand)?;
+            record.set_pooled(list);
+        } else if let Some(free) = record.operands.get_mut(usize::from(record.operand_count)) {
+            *free = operand;
+            record.operand_count += 1;
+        } else {
+            record.set_pooled(self.operands.list(&[record.operands[0], record.operands[1], operand])?);
+        }
+        Ok(())
+    }
+
+    /// Removes an operand; the last one takes its place.
+    pub fn swap_remove_operand(&mut self, value: Value, index: usize) {
+        let record = &mut self.values[value];
+        if let Some(mut list) = record.pooled() {
+            self.operands.swap_remove(&mut list, index);
+            record.set_pooled(list);
+        } else {
+            record.operand_count -= 1;
+            record.operands[index] = record.operands[usize::from(record.operand_count)];
+        }
+    }
+
+    /// Turns an instruction into another of the same type, in place, with no flags.
+    pub fn rewrite(&mut self, value: Value, op: Op, operands: &[Value]) -> Result {
+        self.set_op(value, op);
+        self.set_flags(value, Flags::empty());
+        self.set_operands(value, operands)
+    }
+
+    /// Makes an instruction that stands in no block yet. A [`Builder`](super::Builder) also places it.
+    #[inline]
+    pub fn create(&mut self, op: Op, ty: Type, operands: &[Value]) -> Result<Value> {
+        let value = self.values.push(Record {
+            op,
+            ty,
+            flags: Flags::empty(),
+            operand_count: 0,
+            operands: [Value::NONE; 2],
+            block: Block::NONE,
+            previous: Value::NONE,
+            next: Value::NONE,
+            location: Location::NONE,
+        })?;
+        self.set_operands(value, operands)?;
+        Ok(value)
+    }
+
+    /// The one value with this [floating](Op::is_floating) operation and type.
+    pub fn floating(&mut self, op: Op, ty: Type) -> Result<Value> {
+        if self.floating.is_empty() {
+            for (value, record) in self.values.iter().filter(|(_, record)| record.op.is_floating()) {
+                self.floating.insert((record.op, record.ty), value)?;
+            }
+        }
+        let next = Value(self.values.len() as u32);
+        match *self.floating.or_insert((op, ty), next)? {
+            known if known != next => Ok(known),
+            _ => self.create(op, ty, &[]),
+        }
+    }
+
+    /// `bits` truncated or zero-extended to `ty`.
+    #[inline]
+    pub fn constant(&mut self, ty: Type, bits: u64) -> Result<Value> {
+        if ty.bits() > 64 { self.wide_constant(ty, &[bits]) } else { self.floating(Op::constant(bits & ty.mask()), ty) }
+    }
+
+    /// `number` truncated or sign-extended to `ty`.
+    pub fn signed_constant(&mut self, ty: Type, number: i64) -> Result<Value> {
+        self.constant_from(ty, |index| if index == 0 { number as u64 } else { (number >> 63) as u64 })
+    }
+
+    /// A constant of any width from its words, lowest first, truncated or zero-extended to `ty`.
+    pub fn wide_constant(&mut self, ty: Type, words: &[u64]) -> Result<Value> {
+        self.constant_from(ty, |index| words.get(index).copied().unwrap_or(0))
+    }
+
+    fn constant_from(&mut self, ty: Type, word: impl Fn(usize) -> u64) -> Result<Value> {
+        if ty.bits() <= 64 {
+            return self.floating(Op::constant(word(0) & ty.mask()), ty);
+        }
+        let words = (0..ty.bits().div_ceil(64)).map(|at| super::truncate(word(at as usize), ty.bits() - 64 * at));
+        let mut hash = words
+            .clone()
+            .fold(u64::from(ty.bits()), |hash, word| (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        while let Some(&known) = self.wide.get(&hash) {
+            if self.ty(known) == ty && self.words(known).is_some_and(|known| known.iter().copied().eq(words.clone())) {
+                return Ok(known);
+            }
+            hash = hash.wrapping_add(1);
+        }
+        let value = self.create(Op::WideConstant(Wide(self.words.len() as u32)), ty, &[])?;
+        self.words.extend(words)?;
+        self.wide.insert(hash, value)?;
+        Ok(value)
+    }
+
+    pub fn undefined(&mut self, ty: Type) -> Result<Value> {
+        self.floating(Op::Undefined, ty)
+    }
+
+    /// The floating value of `other`, made again here. Slots and parameters keep their numbers.
+    pub fn import(&mut self, other: &Function<'_>, value: Value) -> Result<Value> {
+        match other.words(value) {
+            Some(words) => self.wide_constant(other.ty(value), words),
+            None => self.floating(other.op(value), other.ty(value)),
+        }
+    }
+
+    /// The zero-extended bits of a constant of at most 64 bits.
+    #[inline]
+    pub fn as_constant(&self, value: Value) -> Option<u64> {
+        let Op::Constant([low, high]) = self.op(value) else { return None };
+        Some(u64::from(high) << 32 | u64::from(low))
+    }
+
+    #[inline]
+    pub fn as_signed(&self, value: Value) -> Option<i64> {
+        Some(sign_extend(self.as_constant(value)?, self.ty(value).bits()))
+    }
+
+    /// The words of a constant of more than 64 bits, lowest first.
+    pub fn words(&self, value: Value) -> Option<&[u64]> {
+        let Op::WideConstant(start) = self.op(value) else { return None };
+        Some(&self.words[start.0 as usize..][..self.ty(value).bits().div_ceil(64) as usize])
+    }
+
+    /// Takes an instruction out of its block. It can be placed again.
+    pub fn remove(&mut self, value: Value) {
+        let Record { block, previous, next, .. } = self.values[value];
+        if block == Block::NONE {
+            return;
+        }
+        self.link(block, previous, next);
+        self.values[value].block = Block::NONE;
+    }
+
+    /// Removes the instruction `old` and makes all its uses mean `new`.
+    pub fn replace(&mut self, old: Value, new: Value) {
+        let new = self.resolve(new);
+        debug_assert!(old != new && !self.op(old).is_floating());
+        self.remove(old);
+        let record = &mut self.values[old];
+        (record.op, record.operand_count, record.operands[0]) = (Op::Replaced, 1, new);
+    }
+
+    /// Puts an instruction before `anchor`, taking it from where it was.
+    pub fn place_before(&mut self, value: Value, anchor: Value) {
+        self.place(value, self.block_of(anchor), anchor);
+    }
+
+    /// Puts an instruction in `block` before `next`, or last if that is [`Value::NONE`].
+    #[inline]
+    pub fn place(&mut self, value: Value, block: Block, next: Value) {
+        self.remove(value);
+        let previous = next.some().map_or(self.blocks[block].last, |next| self.values[next].previous);
+        self.values[value].block = block;
+        self.link(block, previous, value);
+        self.link(block, value, next);
+    }
+
+    #[inline]
+    fn link(&mut self, block: Block, previous: Value, next: Value) {
+        match previous.some() {
+            Some(previous) => self.values[previous].next = next,
+            None => self.blocks[block].first = next,
+        }
+        match next.some() {
+            Some(next) => self.values[next].previous = previous,
+            None => self.blocks[block].last = previous,
+        }
+    }
+
+    #[inline]
+    pub fn first(&self, block: Block) -> Option<Value> {
+        self.blocks[block].first.some()
+    }
+
+    /// The block's last instruction.
+    #[inline]
+    pub fn terminator(&self, block: Block) -> Value {
+        self.blocks[block].last
+    }
+
+    /// The instruction after `value`. For one just removed, the one that followed it.
+    #[inline]
+    pub fn next(&self, value: Value) -> Option<Value> {
+        self.values[value].next.some()
+    }
+
+    #[inline]
+    pub fn previous(&self, value: Value) -> Option<Value> {
+        self.values[value].previous.some()
+    }
+
+    /// A block's instructions in order. To edit while walking, step with [`Self::next`].
+    #[inline]
+    pub fn instructions(&self, block: Block) -> impl Iterator<Item = Value> + Clone {
+        core::iter::successors(self.first(block), |&value| self.next(value))
+    }
+
+    #[inline]
+    pub fn instructions_backward(&self, block: Block) -> impl Iterator<Item = Value> + Clone {
+        core::iter::successors(self.terminator(block).some(), |&value| self.previous(value))
+    }
+
+    pub fn phis(&self, block: Block) -> impl Iterator<Item = Value> + Clone {
+        self.instructions(block).take_while(|&value| self.op(value) == Op::Phi)
+    }
+
+    /// The first instruction that is not a phi, or [`Value::NONE`].
+    pub fn after_phis(&self, block: Block) -> Value {
+        self.instructions(block).find(|&value| self.op(value) != Op::Phi).unwrap_or(Value::NONE)
+    }
+
+    /// The [`Op::Result`]s of a call, each with its leaf number.
+    pub fn results(&self, call: Value) -> impl Iterator<Item = (u32, Value)> + Clone {
+        core::iter::successors(self.next(call), |&value| self.next(value))
+            .map_while(|value| if let Op::Result(leaf) = self.op(value) { Some((leaf, value)) } else { None })
+    }
+
+    /// The symbol that a call names directly.
+    pub fn callee(&self, call: Value) -> Option<Symbol> {
+        let Op::Call(_) = self.op(call) else { return None };
+        if let Op::Address(symbol, 0) = self.op(self.operand(call, 0)) { Some(symbol) } else { None }
+    }
+
+    /// How many operands name each value.
+    pub fn use_counts(&self) -> Result<Table<'a, Value, u32>> {
+        let mut counts = Table::filled(self.arena(), self.value_count(), 0)?;
+        for (value, _) in self.values.iter().filter(|(_, record)| record.block != Block::NONE) {
+            self.operands(value).for_each(|operand| counts[operand] += 1);
+        }
+        Ok(counts)
+    }
+}

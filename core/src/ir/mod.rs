@@ -1,0 +1,30 @@
+//! The intermediate representation: scalar SSA over a control-flow graph.
+//!
+//! A [`Module`] holds symbols, their data, and a [`Function`] for each body. Inside a body every
+//! value is one integer, pointer or float. Readers flatten aggregates and vectors into their
+//! leaves and turn `getelementptr` into [`Op::PtrAdd`]; a [`Signature`] keeps the [`Shape`]s that the
+//! calling conventions need.
+
+mod builder;
+mod compact;
+mod function;
+mod graph;
+mod module;
+mod op;
+mod shape;
+mod signature;
+mod symbol;
+mod types;
+
+pub use builder::Builder;
+pub use function::{Function, Slot, SlotInfo, Value, Wide};
+pub use graph::{Block, Edge};
+pub use module::{Architecture, Assembly, AssemblyInfo, Location, LocationInfo, Module, Structor};
+pub use op::{Access, AtomicOp, Chance, Flags, FloatPredicate, Math, Op, Ordering, Overflow, Predicate};
+pub use shape::{Field, Layout, Shape, ShapeInfo, ShapeKind, Shapes};
+pub use signature::{Convention, Extension, Parameter, Passing, Signature, SignatureInfo};
+pub use symbol::{
+    Attributes, Data, FunctionInfo, Linkage, Reference, Symbol, SymbolInfo, SymbolKind, ThreadModel, Variable,
+    Visibility,
+};
+pub use types::{Float, Type, sign_extend, truncate};

@@ -1,0 +1,200 @@
+//! The types that memory and calls see: scalars, and the aggregates and vectors made of them.
+
+use super::{Architecture, Type};
+use crate::memory::{Arena, Map, Table, Vec};
+use crate::{Result, error, key};
+
+key!(
+    /// Equal shapes have equal keys.
+    pub Shape
+);
+
+impl Shape {
+    pub const VOID: Self = Self(0);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Field {
+    pub shape: Shape,
+    pub offset: u64,
+    /// How many leaves the fields before it have.
+    pub first_leaf: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ShapeKind<'a> {
+    Void,
+    Scalar(Type),
+    Vector { element: Type, count: u32 },
+    Array { element: Shape, count: u64 },
+    Struct { fields: &'a [Field], packed: bool },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ShapeInfo<'a> {
+    pub kind: ShapeKind<'a>,
+    /// The distance between elements of an array of it.
+    pub bytes: u64,
+    pub align_log2: u8,
+    /// How many scalars it holds.
+    pub leaves: u64,
+}
+
+/// The parts of LLVM's data layout that matter here. Alignments are base-2 logarithms of bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    pub pointer_bits: u8,
+    pub pointer_align: u8,
+    /// The address space of functions.
+    pub program_space: u8,
+    /// For integers of up to 8, 16, 32 and 64 bits, and for wider ones.
+    pub int_align: [u8; 5],
+    /// Indexed by [`Float`](super::Float).
+    pub float_align: [u8; 4],
+}
+
+impl Layout {
+    pub const fn of(architecture: Architecture) -> Self {
+        let natural = Self {
+            pointer_bits: 64,
+            pointer_align: 3,
+            program_space: 0,
+            int_align: [0, 1, 2, 3, 4],
+            float_align: [1, 2, 3, 4],
+        };
+        match architecture {
+            Architecture::Avr => Self {
+                pointer_bits: 16,
+                pointer_align: 0,
+                program_space: 1,
+                int_align: [0; 5],
+                float_align: [1, 0, 0, 4],
+            },
+            Architecture::Riscv32 => Self { pointer_bits: 32, pointer_align: 2, int_align: [0, 1, 2, 3, 3], ..natural },
+            Architecture::Riscv64 | Architecture::Aarch64 => natural,
+        }
+    }
+
+    pub const fn pointer(&self, space: u8) -> Type {
+        Type::Pointer { bits: self.pointer_bits, space }
+    }
+
+    pub fn align_log2(&self, ty: Type) -> u8 {
+        match ty {
+            Type::Void => 0,
+            Type::Int(_) => self.int_align[ty.bytes().next_power_of_two().ilog2().min(4) as usize],
+            Type::Pointer { .. } => self.pointer_align,
+            Type::Float(format) => self.float_align[format as usize],
+        }
+    }
+}
+
+pub struct Shapes<'a> {
+    /// Set it before the first shape is made.
+    pub layout: Layout,
+    table: Table<'a, Shape, ShapeInfo<'a>>,
+    known: Map<'a, ShapeKind<'a>, Shape>,
+}
+
+impl<'a> Shapes<'a> {
+    /// The largest size of a type.
+    pub const MOST_BYTES: u64 = 1 << 62;
+
+    pub(super) fn new(arena: &'a Arena, layout: Layout) -> Result<Self> {
+        let mut shapes = Self { layout, table: Table::new(arena), known: Map::new(arena) };
+        shapes.intern(ShapeKind::Void, Some(0), 0, 0)?;
+        Ok(shapes)
+    }
+
+    pub fn scalar(&mut self, ty: Type) -> Result<Shape> {
+        if ty == Type::Void {
+            return Ok(Shape::VOID);
+        }
+        self.intern(ShapeKind::Scalar(ty), Some(ty.bytes().into()), self.layout.align_log2(ty), 1)
+    }
+
+    pub fn vector(&mut self, element: Type, count: u32) -> Result<Shape> {
+        let bytes = (u64::from(element.bits()) * u64::from(count)).div_ceil(8);
+        self.intern(
+            ShapeKind::Vector { element, count },
+            Some(bytes),
+            bytes.next_power_of_two().ilog2() as u8,
+            count.into(),
+        )
+    }
+
+    pub fn array(&mut self, element: Shape, count: u64) -> Result<Shape> {
+        let ShapeInfo { bytes, align_log2, leaves, .. } = self[element];
+        self.intern(
+            ShapeKind::Array { element, count },
+            bytes.checked_mul(count),
+            align_log2,
+            leaves.saturating_mul(count),
+        )
+    }
+
+    pub fn structure(&mut self, members: &[Shape], packed: bool) -> Result<Shape> {
+        let mut fields = Vec::with_capacity(self.table.arena(), members.len())?;
+        let (mut end, mut align_log2, mut leaves) = (0u64, 0, 0u64);
+        for &shape in members {
+            let align = if packed { 0 } else { self[shape].align_log2 };
+            let offset = end.min(Self::MOST_BYTES + 1).next_multiple_of(1 << align);
+            fields.push(Field { shape, offset, first_leaf: leaves })?;
+            (end, align_log2) = (offset + self[shape].bytes, align_log2.max(align));
+            leaves = leaves.saturating_add(self[shape].leaves);
+        }
+        let known: &Map<'_, ShapeKind<'_>, Shape> = &self.known;
+        match known.get(&ShapeKind::Struct { fields: &fields, packed }) {
+            Some(&shape) => Ok(shape),
+            None => self.intern(ShapeKind::Struct { fields: fields.leak(), packed }, Some(end), align_log2, leaves),
+        }
+    }
+
+    fn intern(&mut self, kind: ShapeKind<'a>, bytes: Option<u64>, align_log2: u8, leaves: u64) -> Result<Shape> {
+        if let Some(&shape) = self.known.get(&kind) {
+            return Ok(shape);
+        }
+        let Some(bytes) = bytes.filter(|&bytes| bytes <= Self::MOST_BYTES) else {
+            return Err(error!(self.table.arena(), Limit, "a type is larger than 2^62 bytes"));
+        };
+        let shape =
+            self.table.push(ShapeInfo { kind, bytes: bytes.next_multiple_of(1 << align_log2), align_log2, leaves })?;
+        self.known.insert(kind, shape)?;
+        Ok(shape)
+    }
+
+    /// The type and byte offset of each scalar in `shape`, in order.
+    pub fn leaves(&self, shape: Shape) -> impl Iterator<Item = (Type, u64)> + Clone {
+        (0..self[shape].leaves).map(move |index| self.leaf(shape, index))
+    }
+
+    /// The type and byte offset of one scalar. Vector elements are counted in whole bytes, which
+    /// is not where memory keeps those of other widths.
+    pub fn leaf(&self, mut shape: Shape, mut index: u64) -> (Type, u64) {
+        let mut offset = 0;
+        loop {
+            match self[shape].kind {
+                ShapeKind::Void => return (Type::Void, offset),
+                ShapeKind::Scalar(ty) => return (ty, offset),
+                ShapeKind::Vector { element, .. } => return (element, offset + index * u64::from(element.bytes())),
+                ShapeKind::Array { element, .. } => {
+                    offset += index / self[element].leaves * self[element].bytes;
+                    (shape, index) = (element, index % self[element].leaves);
+                }
+                ShapeKind::Struct { fields, .. } => {
+                    let field = fields[fields.partition_point(|field| field.first_leaf <= index) - 1];
+                    (shape, index, offset) = (field.shape, index - field.first_leaf, offset + field.offset);
+                }
+            }
+        }
+    }
+}
+
+impl<'a> core::ops::Index<Shape> for Shapes<'a> {
+    type Output = ShapeInfo<'a>;
+
+    #[inline]
+    fn index(&self, shape: Shape) -> &ShapeInfo<'a> {
+        &self.table[shape]
+    }
+}
