@@ -4,6 +4,7 @@
 #[cfg(test)]
 extern crate std;
 
+pub mod analysis;
 pub mod context;
 pub mod error;
 pub mod facts;

@@ -256,6 +256,11 @@ impl<'a> Module<'a> {
         info.is_defined() && (info.linkage.is_local() || info.linkage == Linkage::External && !preemptible)
     }
 
+    /// Whether a call with this signature passes just what `callee` declares, and nothing variadic.
+    pub fn is_called_as_declared(&self, callee: Symbol, signature: Signature) -> bool {
+        self[callee].function().is_some_and(|info| info.signature == signature) && self[signature].variadic.is_none()
+    }
+
     /// Whether whichever definition the program uses means the same as the one here.
     pub fn is_definitive(&self, symbol: Symbol) -> bool {
         use Linkage::{AvailableExternally, LinkOnce, Weak};
