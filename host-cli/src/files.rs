@@ -1,0 +1,79 @@
+//! Reading inputs whole, and writing outputs whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use crate::failure::Failure;
+
+pub struct Input {
+    /// What messages call it.
+    pub name: String,
+    pub bytes: Vec<u8>,
+}
+
+impl Input {
+    /// Reads a file, or standard input for `-`.
+    pub fn read(path: &Path) -> Result<Self, Failure> {
+        let (name, bytes) = if path == Path::new("-") {
+            let mut bytes = Vec::new();
+            ("<stdin>".to_owned(), io::stdin().read_to_end(&mut bytes).map(|_| bytes))
+        } else {
+            (path.display().to_string(), fs::read(path))
+        };
+        match bytes {
+            Ok(bytes) => Ok(Self { name, bytes }),
+            Err(error) => Err(Failure::new(format!("cannot read {name}: {error}"))),
+        }
+    }
+
+    /// Whether a place in it can be shown as a line and column.
+    pub fn is_text(&self) -> bool {
+        let magics: [&[u8]; 4] = [b"BC\xc0\xde", b"\xde\xc0\x17\x0b", b"\x7fELF", b"!<arch>\n"];
+        !magics.iter().any(|magic| self.bytes.starts_with(magic))
+    }
+}
+
+/// Writes a file, or standard output for `-`. If that fails, an older file stays as it was.
+pub fn write_output(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
+    let written = if path == Path::new("-") || path == Path::new("/dev/stdout") {
+        let mut out = io::stdout().lock();
+        match out.write_all(bytes).and_then(|()| out.flush()) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            other => other,
+        }
+    } else {
+        match fs::metadata(path) {
+            // A device or a pipe must be written to, not replaced.
+            Ok(older) if !older.is_file() => fs::write(path, bytes),
+            Ok(older) => fs::canonicalize(path).and_then(|real| replace(&real, bytes, Some(older.permissions()))),
+            Err(_) => replace(path, bytes, None),
+        }
+    };
+    written.map_err(|error| Failure::new(format!("cannot write {}: {error}", path.display())))
+}
+
+fn replace(path: &Path, bytes: &[u8], permissions: Option<fs::Permissions>) -> io::Result<()> {
+    let (draft, mut file) = create_draft(path)?;
+    let written = file
+        .write_all(bytes)
+        .and_then(|()| permissions.map_or(Ok(()), |permissions| file.set_permissions(permissions)))
+        .and_then(|()| fs::rename(&draft, path));
+    if written.is_err() {
+        // The first error is the one worth reporting.
+        let _ = fs::remove_file(&draft);
+    }
+    written
+}
+
+/// A new file in the folder of `path`, so that renaming it is atomic.
+fn create_draft(path: &Path) -> io::Result<(PathBuf, File)> {
+    let mut attempt = 0;
+    loop {
+        let draft = path.with_file_name(format!(".whittle-{}-{attempt}", std::process::id()));
+        match File::create_new(&draft) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists && attempt < 100 => attempt += 1,
+            created => return Ok((draft, created?)),
+        }
+    }
+}
