@@ -7,6 +7,7 @@
 
 mod builder;
 mod compact;
+pub mod evaluate;
 mod function;
 mod graph;
 mod module;
