@@ -10,6 +10,7 @@ pub mod error;
 pub mod facts;
 pub mod ir;
 pub mod memory;
+pub mod object;
 pub mod passes;
 pub mod statistics;
 pub mod target;

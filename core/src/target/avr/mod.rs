@@ -3,4 +3,5 @@
 pub mod device;
 pub mod isa;
 
+pub mod assembly;
 pub mod facts;
