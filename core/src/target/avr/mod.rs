@@ -2,6 +2,7 @@
 
 pub mod device;
 pub mod isa;
+pub mod runtime;
 
 pub mod assembly;
 pub mod facts;

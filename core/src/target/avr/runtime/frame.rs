@@ -1,0 +1,116 @@
+//! Shared prologues and epilogues, and the jump through a table.
+//!
+//! These move the stack under their own return address, so they pop it first. X and Z are theirs to use, since avr-gcc's
+//! convention passes nothing there.
+
+use super::code::{Code, TEMP, ZERO};
+use super::helper::Variant;
+use super::{Contract, Helper, Registers};
+use crate::facts::Goal;
+use crate::target::avr::device::Core;
+
+/// The callee-saved registers, in the order of pushing.
+const SAVED: [u8; 18] = [29, 28, 17, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2];
+const COUNT: Registers = Registers::new(26, 1);
+const Z: Registers = Registers::new(30, 2);
+
+/// Where the return address waits, in the order of popping.
+fn return_address(code: &Code) -> &'static [u8] {
+    if code.device.has_eijmp() { &[27, 31, 30] } else { &[31, 30] }
+}
+
+fn pop_return_address(code: &mut Code) {
+    code.ripple(("pop", "pop"), return_address(code));
+}
+
+/// `eijmp` would depend on EIND, so a three-byte address goes back on the stack.
+fn go_back(code: &mut Code) {
+    if !code.device.has_eijmp() {
+        return code.plain("ijmp");
+    }
+    return_address(code).iter().rev().for_each(|&byte| code.push(byte));
+    code.plain("ret");
+}
+
+pub(super) fn read_stack_pointer(code: &mut Code) {
+    code.immediate("in", 28, 0x3d);
+    if code.device.has_8_bit_stack_pointer() { code.unary("clr", 29) } else { code.immediate("in", 29, 0x3e) }
+}
+
+/// Sets SP to Y, so that no interrupt sees half of it.
+pub(super) fn write_stack_pointer(code: &mut Code) {
+    let lines: &[&str] = if code.device.has_8_bit_stack_pointer() {
+        &["out 0x3d,r28"]
+    } else if code.device.core() == Core::Classic {
+        // The instruction after the one that enables interrupts always runs first.
+        &["in r0,0x3f", "cli", "out 0x3e,r29", "out 0x3f,r0", "out 0x3d,r28"]
+    } else {
+        // Writing the low byte holds interrupts off until the high byte is written.
+        &["out 0x3d,r28", "out 0x3e,r29"]
+    };
+    lines.iter().for_each(|line| code.plain(line));
+}
+
+pub(super) fn save(code: &mut Code, registers: u8, frame: bool) -> Contract {
+    pop_return_address(code);
+    SAVED[..registers.into()].iter().for_each(|&register| code.push(register));
+    if frame {
+        read_stack_pointer(code);
+        code.word("adiw", 28, registers);
+        code.subtract(&[28, 29], &[COUNT.first, ZERO]);
+        write_stack_pointer(code);
+    }
+    go_back(code);
+    let cycles = 10 + 2 * u16::from(registers);
+    if frame { Contract::new(&[COUNT], &[Registers::new(28, 2)], cycles + 11) } else { Contract::new(&[], &[], cycles) }
+}
+
+pub(super) fn release(code: &mut Code) -> Contract {
+    pop_return_address(code);
+    code.add(&[28, 29], &[COUNT.first, ZERO]);
+    write_stack_pointer(code);
+    go_back(code);
+    Contract::new(&[COUNT], &[], 17)
+}
+
+/// The one routine, with an entry for each count.
+pub(super) fn restore(code: &mut Code, wanted: u8) -> Contract {
+    for (registers, &register) in (1..=18).zip(&SAVED).rev() {
+        if registers >= 2 {
+            code.entry(&Variant(Helper::Restore { registers }, Goal::Speed).symbol());
+        }
+        let changed = [register];
+        code.instruction(if registers <= wanted { &changed } else { &[] }, format_args!("pop r{register}"));
+    }
+    code.plain("ret");
+    Contract::new(&[], &[], 6 + 2 * u16::from(wanted))
+}
+
+pub(super) fn table_jump(code: &mut Code) -> Contract {
+    let device = code.device;
+    code.ripple(("lsl", "rol"), Z.numbers());
+    if device.has_elpm() {
+        code.unary("clr", TEMP);
+        code.unary("rol", TEMP);
+        code.plain("out 0x3b,r0");
+    }
+    let load = if device.has_elpm() { "elpm" } else { "lpm" };
+    if device.has_movw() {
+        code.instruction(&[], format_args!("{load} r0,Z+"));
+        code.instruction(&[], format_args!("{load} r31,Z"));
+        code.copy(&[30], &[TEMP]);
+    } else {
+        // The entry is aligned, so its second byte is an `inc` away.
+        code.plain(load);
+        code.push(TEMP);
+        code.unary("inc", 30);
+        code.plain(load);
+        code.copy(&[31], &[TEMP]);
+        code.unary("pop", 30);
+    }
+    if device.has_rampd() {
+        code.plain("out 0x3b,r1");
+    }
+    code.plain(if device.has_eijmp() { "eijmp" } else { "ijmp" });
+    Contract::new(&[Z], &[], 14)
+}
