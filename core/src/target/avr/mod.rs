@@ -3,6 +3,7 @@
 pub mod device;
 pub mod isa;
 pub mod runtime;
+pub mod sequences;
 
 pub mod assembly;
 pub mod facts;

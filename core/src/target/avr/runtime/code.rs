@@ -60,7 +60,9 @@ impl<'a> Code<'a> {
 
     /// Opens the section of the routine `symbol`.
     pub fn section(&mut self, symbol: &str) {
-        self.write(format_args!("\t.section .text.{symbol},\"ax\",@progbits\n\t.p2align 1\n\t.type {symbol},@function\n"));
+        self.write(format_args!(
+            "\t.section .text.{symbol},\"ax\",@progbits\n\t.p2align 1\n\t.type {symbol},@function\n"
+        ));
     }
 
     /// Defines `symbol` here.

@@ -68,7 +68,9 @@ impl Helper {
             Helper::Divide { dividend_bytes, divisor_bytes, signed } if valid(&[dividend_bytes, divisor_bytes]) => {
                 divide::variant(dividend_bytes, divisor_bytes, signed, goal)
             }
-            Helper::Shift { kind, bytes } if valid(&[bytes]) && (kind != Shift::RotateLeft || bytes.is_power_of_two()) => {
+            Helper::Shift { kind, bytes }
+                if valid(&[bytes]) && (kind != Shift::RotateLeft || bytes.is_power_of_two()) =>
+            {
                 Variant(Helper::Shift { kind, bytes: bytes.next_power_of_two() }, goal)
             }
             Helper::Memory(_) => Variant(self, goal),
@@ -95,9 +97,11 @@ impl Variant {
         };
         let helper = match job {
             "mul" => Helper::Multiply { lhs: number()?, rhs: number()?, bytes: number()?.bytes },
-            "udiv" | "sdiv" => {
-                Helper::Divide { dividend_bytes: number()?.bytes, divisor_bytes: number()?.bytes, signed: job == "sdiv" }
-            }
+            "udiv" | "sdiv" => Helper::Divide {
+                dividend_bytes: number()?.bytes,
+                divisor_bytes: number()?.bytes,
+                signed: job == "sdiv",
+            },
             "save" | "enter" => Helper::Save { registers: number()?.bytes, frame: job == "enter" },
             "restore" => Helper::Restore { registers: number()?.bytes },
             "release" => Helper::Release,
