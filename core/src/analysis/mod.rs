@@ -2,13 +2,24 @@
 //! describes the function as it was when the analysis was made.
 
 mod call_graph;
+mod conditions;
+mod counters;
+mod demanded;
 mod dominators;
 mod frequencies;
 mod graph;
+mod knowledge;
+mod known;
 mod loops;
+mod tables;
+mod transfer;
 
 pub use call_graph::{CallGraph, Usage};
+pub(crate) use conditions::{Junction, edge_condition, entry_edge, implied_conditions};
+pub use demanded::Demanded;
 pub use dominators::Dominators;
 pub use frequencies::{Frequencies, Hint};
 pub use graph::Graph;
+pub use knowledge::Knowledge;
+pub use known::Known;
 pub use loops::{Loop, Loops};
