@@ -1,7 +1,22 @@
-//! What all targets share after selection.
+//! Machine code in SSA form over virtual registers, as all targets hand it to the allocator.
+//!
+//! [`Code`] holds what shared stages need: blocks, operands and their constraints. What an
+//! instruction does is the target's business, kept in a side table indexed by [`Inst`].
 
+mod code;
+mod dead_code;
 mod frame;
+mod layout;
+mod operand;
+mod prepare;
+mod register;
 mod shrink_wrap;
 
+pub use code::{BlockCode, Code, Inst, Traits, Virtual, VirtualInfo};
+pub use dead_code::remove_dead_code;
+pub use layout::{Fallthrough, lay_out};
+pub use operand::{Operand, Role};
+pub use prepare::isolate_indirect_jumps;
+pub use register::{Register, Registers};
 pub use frame::{Area, AreaInfo, Frame};
 pub use shrink_wrap::Wrap;

@@ -1,0 +1,259 @@
+//! Chooses the register that each web would best keep throughout: its home.
+//!
+//! Groups choose in order of need. Each takes the cheapest register that is free wherever it
+//! lives, counting the copies that its wishes and links would cost, and the two halves of a pair
+//! choose together. A group that finds none breaks up, and a web that finds none has no home.
+//!
+//! One set of taken registers is kept for each point. No more values are in registers than there
+//! are registers, so the time is linear in the function.
+
+use core::cmp::Reverse;
+
+use super::RegisterFile;
+use super::residence::Residence;
+use super::webs::{Relation, Web, Webs};
+use crate::Result;
+use crate::analysis::Frequencies;
+use crate::facts::Goal;
+use crate::machine::{Code, Register, Registers};
+use crate::memory::Vec;
+
+/// A wish for at most this many registers is hard to meet.
+const TIGHT: u32 = 4;
+/// How many linked webs hear of a choice.
+const MOST_PROMISES: usize = 24;
+
+/// Writes each home into the operands and residents of its web, and returns the registers that are
+/// taken at each point.
+pub fn choose<'a>(code: &mut Code<'a>, webs: Webs<'a>, residence: &mut Residence<'_>, file: &RegisterFile) -> Result<Vec<'a, Registers>> {
+    let arena = code.arena();
+    let promised = Vec::filled(arena, webs.occupied.len(), Registers::EMPTY)?;
+    let mut chooser = Chooser { webs, file, promised, unpaid: file.saved };
+    let mut queue = Vec::new(arena);
+    for web in chooser.webs.table.keys() {
+        chooser.promise_fixed(web);
+        if chooser.webs.table[web].leader == web {
+            queue.push((chooser.urgency(web), web))?;
+        }
+    }
+    queue.sort_unstable();
+    for (_, leader) in queue {
+        chooser.settle(leader);
+    }
+
+    let Webs { table, operands, occupied, .. } = chooser.webs;
+    for inst in (0..code.inst_count() as u32).map(crate::machine::Inst) {
+        for (&web, operand) in operands[code.operand_range(inst)].iter().zip(code.operands_mut(inst)) {
+            if web != Web::NONE {
+                operand.register = table[web].home;
+            }
+        }
+    }
+    residence.entering.values_mut().iter_mut().flatten().for_each(|resident| resident.home = table[Web(resident.web)].home);
+    Ok(occupied)
+}
+
+/// What each free register would cost a group. Only differences matter.
+struct Offer {
+    free: Registers,
+    costs: [i64; 64],
+    /// The group that it would most like to pair with.
+    partner: Option<(Web, Relation, i64)>,
+}
+
+impl Offer {
+    #[inline]
+    fn charge(&mut self, registers: Registers, cost: i64) {
+        (registers & self.free).into_iter().for_each(|register| self.costs[register.index()] += cost);
+    }
+
+    fn cheapest(&self) -> Option<(i64, Register)> {
+        self.free.into_iter().map(|register| (self.costs[register.index()], register)).min()
+    }
+}
+
+struct Chooser<'c, 'a> {
+    webs: Webs<'a>,
+    file: &'c RegisterFile,
+    /// For each point, the registers that some web would like to find free.
+    promised: Vec<'a, Registers>,
+    /// The registers that would have to be saved, and are not yet.
+    unpaid: Registers,
+}
+
+impl Chooser<'_, '_> {
+    fn urgency(&self, leader: Web) -> (u8, Reverse<u64>) {
+        let (mut tight, mut loose, mut fixed, mut length, mut limited) = (0, 0, 0, 8, false);
+        for info in self.webs.members(leader).map(|web| &self.webs.table[web]) {
+            for wish in &self.webs.wishes[info.wishes] {
+                *match wish.registers.len() {
+                    1 => &mut fixed,
+                    ..=TIGHT => &mut tight,
+                    _ => &mut loose,
+                } += u64::from(wish.weight);
+            }
+            length += self.webs.ranges[info.ranges].iter().map(|range| range.points().len() as u64).sum::<u64>();
+            limited |= info.suitable != info.class;
+        }
+        let traffic: u64 = self.webs.members(leader).map(|web| u64::from(self.webs.table[web].traffic)).sum();
+        match () {
+            _ if tight > 0 => (0, Reverse((tight << 12) / length.isqrt())),
+            _ if loose > 0 => (1, Reverse((loose << 12) / length.isqrt())),
+            _ if limited => (2, Reverse(traffic)),
+            _ if fixed > 0 => (3, Reverse((fixed << 12) / length)),
+            _ if self.webs.table[leader].next != Web::NONE => (4, Reverse(traffic)),
+            _ => (5, Reverse(0)),
+        }
+    }
+
+    fn along(&self, web: Web, points: &[Registers]) -> Registers {
+        let ranges = self.webs.ranges[self.webs.table[web].ranges].iter();
+        ranges.fold(Registers::EMPTY, |all, range| points[range.points()].iter().fold(all, |all, &here| all | here))
+    }
+
+    fn promise_fixed(&mut self, web: Web) {
+        let info = &self.webs.table[web];
+        let fixed = self.webs.wishes[info.wishes].iter().filter(|wish| wish.registers.is_single() && info.suitable.meets(wish.registers));
+        if let Some(register) = fixed.max_by_key(|wish| wish.weight).and_then(|wish| wish.registers.first()) {
+            self.promise(web, register);
+        }
+    }
+
+    fn promise(&mut self, web: Web, register: Register) {
+        self.webs.table[web].promised = register;
+        for range in &self.webs.ranges[self.webs.table[web].ranges] {
+            self.promised[range.points()].iter_mut().for_each(|here| here.insert(register));
+        }
+    }
+
+    fn settle(&mut self, leader: Web) {
+        if self.webs.table[leader].home != Register::NONE || self.settle_whole(leader) || self.webs.table[leader].next == Web::NONE {
+            return;
+        }
+        let mut cursor = leader.some();
+        while let Some(web) = cursor {
+            cursor = core::mem::replace(&mut self.webs.table[web].next, Web::NONE).some();
+            // Those still to come keep a leader that is no longer theirs, so none is taken as a partner.
+            self.webs.table[web].leader = web;
+            self.settle_whole(web);
+        }
+    }
+
+    fn settle_whole(&mut self, leader: Web) -> bool {
+        let offer = self.offer(leader);
+        let Some((alone, register)) = offer.cheapest() else { return false };
+        if let Some((partner, relation, gain)) = offer.partner {
+            let other = self.offer(partner);
+            let (lower, upper) = if relation == Relation::Above { (&offer, &other) } else { (&other, &offer) };
+            let pairs = lower.free & Registers(upper.free.0 >> 1) & Registers::EVEN;
+            let together = pairs.into_iter().map(|low| (lower.costs[low.index()] + upper.costs[low.index() + 1], low)).min();
+            if let (Some((cost, low)), Some((other_alone, _))) = (together, other.cheapest())
+                && cost <= alone + other_alone + gain
+            {
+                let own = if relation == Relation::Above { low } else { low.mate() };
+                self.take(leader, own);
+                self.take(partner, own.mate());
+                return true;
+            }
+        }
+        self.take(leader, register);
+        true
+    }
+
+    fn offer(&self, leader: Web) -> Offer {
+        let webs = &self.webs;
+        let taken = webs.members(leader).fold(Registers::EMPTY, |all, web| all | self.along(web, &webs.occupied));
+        let mut offer = Offer { free: webs.table[leader].class - taken, costs: [0; 64], partner: None };
+        let (mut heat, mut traffic) = (0, 0);
+        for web in webs.members(leader) {
+            let info = &webs.table[web];
+            (heat, traffic) = (heat.max(i64::from(info.heat)), traffic + i64::from(info.traffic));
+            offer.charge(self.along(web, &self.promised) - Registers::only(info.promised), i64::from(info.heat.max(64)) * 5 / 8);
+            offer.charge(Registers::only(info.promised), -2);
+            for wish in &webs.wishes[info.wishes] {
+                offer.charge(wish.registers, -i64::from(wish.weight));
+            }
+            for link in &webs.links[info.links] {
+                let (other, weight) = (&webs.table[link.other], i64::from(link.weight));
+                match (link.relation, other.home) {
+                    _ if other.leader == leader => {}
+                    (Relation::Same, Register::NONE) => {
+                        let short = other.ranges.len() <= 8 + info.ranges.len();
+                        let taken = if short { self.along(link.other, &webs.occupied) } else { Registers::EMPTY };
+                        offer.charge(taken | !other.suitable, weight * 3 / 4);
+                        offer.charge(Registers::only(other.promised), -weight / 2);
+                    }
+                    (Relation::Same, home) => offer.charge(Registers::only(home), -weight),
+                    (relation, Register::NONE) if webs.table[other.leader].home == Register::NONE => match &mut offer.partner {
+                        Some((partner, known, gain)) if *partner == other.leader && *known == relation => *gain += weight,
+                        Some((.., gain)) if *gain >= weight => {}
+                        partner => *partner = Some((other.leader, relation, weight)),
+                    },
+                    (_, Register::NONE) => {}
+                    (relation, home) if (relation == Relation::Below) == Registers::EVEN.has(home) => offer.charge(Registers::only(home.mate()), -weight),
+                    _ => {}
+                }
+            }
+        }
+        let (saving, shortening) = match self.file.goal {
+            Goal::Speed => (3, traffic / 64),
+            Goal::Size => (1, traffic / 4),
+        };
+        offer.charge(self.unpaid, saving * i64::from(Frequencies::ENTRY));
+        offer.charge(self.file.compact, -shortening);
+        self.file.scarce.iter().for_each(|&scarce| offer.charge(scarce, 4 + heat / 32));
+        if self.file.pair_moves && offer.partner.is_none() {
+            offer.charge(Registers((offer.free.starts_of(2) & Registers::EVEN).0 * 3), 1);
+        }
+        offer
+    }
+
+    fn take(&mut self, leader: Web, register: Register) {
+        self.unpaid.remove(register);
+        let mut told: heapless::Vec<Web, MOST_PROMISES> = heapless::Vec::new();
+        let mut cursor = leader.some();
+        while let Some(web) = cursor {
+            let info = &mut self.webs.table[web];
+            (info.home, cursor) = (register, info.next.some());
+            for range in &self.webs.ranges[info.ranges] {
+                let points = self.webs.occupied[range.points()].iter_mut().zip(&mut self.promised[range.points()]);
+                points.for_each(|(here, promised)| {
+                    here.insert(register);
+                    promised.remove(info.promised);
+                });
+            }
+            // An operand that the home does not suit will be copied somewhere, which must stay free.
+            for wish in self.webs.wishes[info.wishes].iter().filter(|wish| !wish.registers.has(register)) {
+                if let Some(here) = self.webs.occupied.get_mut(wish.point as usize)
+                    && let Some(last) = (wish.registers & (info.class - *here)).into_iter().last()
+                {
+                    here.insert(last);
+                }
+            }
+            self.tell_links(web, register, &mut told);
+        }
+        let mut index = 0;
+        while let Some(&web) = told.get(index) {
+            self.tell_links(web, register, &mut told);
+            index += 1;
+        }
+    }
+
+    /// Promises `register` to the homeless webs that are linked to `web`.
+    fn tell_links(&mut self, web: Web, register: Register, told: &mut heapless::Vec<Web, MOST_PROMISES>) {
+        for index in 0..self.webs.table[web].links.len() {
+            let link = self.webs.links[self.webs.table[web].links][index];
+            let other = &self.webs.table[link.other];
+            let open = other.home == Register::NONE && other.promised == Register::NONE && other.leader != self.webs.table[web].leader;
+            if link.relation == Relation::Same
+                && open
+                && !told.is_full()
+                && other.suitable.has(register)
+                && !self.along(link.other, &self.webs.occupied).has(register)
+            {
+                self.promise(link.other, register);
+                told.extend([link.other]);
+            }
+        }
+    }
+}

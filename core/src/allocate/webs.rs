@@ -1,0 +1,360 @@
+//! The stretches that values spend in registers, and what each would like.
+//!
+//! A web starts at a definition or a load and runs on through instructions that overwrite it. It
+//! stops at a loop's border, so that a value can have a better register inside than outside.
+//! Webs that copies would join are linked, and grouped if they could share a register.
+
+use super::RegisterFile;
+use super::edges::Edges;
+use super::liveness::Liveness;
+use super::ranges::{Range, Ranges};
+use super::residence::{Mark, Residence};
+use crate::analysis::Loops;
+use crate::facts::Goal;
+use crate::ir::Block;
+use crate::machine::{Code, Inst, Operand, Register, Registers, Role, Traits, Virtual};
+use crate::memory::{List, Map, Pool, Table, Vec};
+use crate::{Result, key};
+
+key!(pub Web);
+
+/// A copy is needed at `point` unless the web is in one of `registers`.
+#[derive(Clone, Copy)]
+pub struct Wish {
+    pub registers: Registers,
+    pub weight: u32,
+    pub point: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Relation {
+    Same,
+    /// The other would be the upper half of a pair.
+    Above,
+    Below,
+}
+
+#[derive(Clone, Copy)]
+pub struct Link {
+    pub other: Web,
+    pub weight: u32,
+    pub relation: Relation,
+}
+
+#[derive(Clone, Copy)]
+pub struct WebInfo {
+    pub ranges: List,
+    pub wishes: List,
+    pub links: List,
+    pub class: Registers,
+    /// The registers that no call destroys under it and that meet its wishes, as far as any do.
+    pub suitable: Registers,
+    /// The highest weight at which an operand names it, and the sum of those weights.
+    pub heat: u32,
+    pub traffic: u32,
+    /// Its group is a list that starts at `leader`.
+    pub leader: Web,
+    pub next: Web,
+    pub home: Register,
+    /// A register that the others have been asked to leave to it.
+    pub promised: Register,
+}
+
+pub struct Webs<'a> {
+    pub table: Table<'a, Web, WebInfo>,
+    pub ranges: Pool<'a, Range>,
+    pub wishes: Pool<'a, Wish>,
+    pub links: Pool<'a, Link>,
+    /// For each operand.
+    pub operands: Vec<'a, Web>,
+    /// For each point, the registers that fixed operands and clobbers take.
+    pub occupied: Vec<'a, Registers>,
+}
+
+impl<'a> Webs<'a> {
+    pub fn new(code: &Code<'a>, loops: &Loops<'_>, liveness: &Liveness<'_>, residence: &mut Residence<'_>, file: &RegisterFile) -> Result<Self> {
+        let arena = code.arena();
+        let points = code.blocks.values().iter().map(|body| 2 * body.insts.len() + 2).sum();
+        let webs = Self {
+            table: Table::with_capacity(arena, code.virtuals.len())?,
+            ranges: Pool::new(arena),
+            wishes: Pool::new(arena),
+            links: Pool::new(arena),
+            operands: Vec::filled(arena, code.operand_count(), Web::NONE)?,
+            occupied: Vec::filled(arena, points, Registers::EMPTY)?,
+        };
+        let mut lower_mates = Table::filled(arena, if file.pair_moves { code.virtuals.len() } else { 0 }, Virtual::NONE)?;
+        for value in lower_mates.keys() {
+            if let Some(upper) = code.virtuals[value].upper_mate.some() {
+                lower_mates[upper] = value;
+            }
+        }
+        let current = Table::filled(arena, code.virtuals.len(), (Web::NONE, 0))?;
+        let mut tracer = Tracer { code, file, webs, current, lower_mates, open: Vec::new(arena), point: 0, weight: 0 };
+        for &block in loops.order() {
+            tracer.block(block, loops, residence)?;
+        }
+        let mut webs = tracer.webs;
+        webs.link_edges(code, loops, liveness, residence, file)?;
+        Ok(webs)
+    }
+
+    pub fn members(&self, leader: Web) -> impl Iterator<Item = Web> + Clone {
+        core::iter::successors(Some(leader), |&web| self.table[web].next.some())
+    }
+
+    fn link(&mut self, first: Web, second: Web, relation: Relation, weight: u32) -> Result {
+        let back = if relation == Relation::Above { Relation::Below } else { relation };
+        for (from, other, relation) in [(first, second, relation), (second, first, back)] {
+            match self.links[self.table[from].links].last_mut() {
+                Some(last) if last.other == other && last.relation == relation => last.weight = last.weight.saturating_add(weight),
+                _ => self.links.push(&mut self.table[from].links, Link { other, weight, relation })?,
+            }
+        }
+        Ok(())
+    }
+
+    fn wish(&mut self, web: Web, registers: Registers, weight: u32, point: u32) -> Result {
+        let info = &mut self.table[web];
+        if (info.class - registers).is_empty() {
+            return Ok(());
+        }
+        if !registers.is_single() && info.suitable.meets(registers) {
+            info.suitable &= registers;
+        }
+        self.wishes.push(&mut info.wishes, Wish { registers, weight, point })
+    }
+
+    fn link_edges(&mut self, code: &Code<'a>, loops: &Loops<'_>, liveness: &Liveness<'_>, residence: &Residence<'_>, file: &RegisterFile) -> Result {
+        let (mut edges, mut joins) = (Edges::new(code)?, Vec::new(code.arena()));
+        for &block in loops.order() {
+            let body = &code.blocks[block];
+            for (index, &edge) in body.predecessors.iter().enumerate() {
+                let within = file.goal == Goal::Size || loops.innermost(edge.block) == loops.innermost(block);
+                if within && body.predecessors.len() == 1 && body.phis.is_empty() {
+                    continue;
+                }
+                // Code on a critical edge also costs a jump.
+                let critical = body.predecessors.len() > 1 && code.blocks[edge.block].successors.len() > 1;
+                let weight = file.weight(code.entering_frequency(edge));
+                let weight = weight + if critical { weight / 2 } else { 0 };
+                for transfer in edges.transfers(code, liveness, residence, block, index)? {
+                    let Some(after) = transfer.after.map(|after| Web(after.web)) else { continue };
+                    match transfer.before.map(|before| Web(before.web)) {
+                        Some(before) if before == after => {}
+                        Some(before) => {
+                            self.link(before, after, Relation::Same, weight)?;
+                            if within {
+                                joins.push((core::cmp::Reverse(weight), before, after))?;
+                            }
+                        }
+                        None => {
+                            if let Some(registers) = maker_registers(code, transfer.source) {
+                                self.wish(after, registers, weight, u32::MAX)?;
+                            }
+                        }
+                    }
+                }
+            }
+        }
+        joins.sort_unstable();
+        self.group(&joins)
+    }
+
+    fn group(&mut self, joins: &[(core::cmp::Reverse<u32>, Web, Web)]) -> Result {
+        struct Group<'a> {
+            life: Ranges<'a>,
+            suitable: Registers,
+            members: u32,
+        }
+        let arena = self.table.arena();
+        let mut groups: Vec<'a, Group<'a>> = Vec::new(arena);
+        let mut numbers = Map::new(arena);
+        for &(_, first, second) in joins {
+            let mut leaders = [first, second].map(|web| self.table[web].leader);
+            if leaders[0] == leaders[1] {
+                continue;
+            }
+            let mut found = [0; 2];
+            for (number, leader) in found.iter_mut().zip(leaders) {
+                *number = *numbers.or_insert(leader, groups.len())?;
+                if *number == groups.len() {
+                    let mut life = Ranges::new(arena);
+                    self.ranges[self.table[leader].ranges].iter().try_for_each(|&range| life.add(range))?;
+                    groups.push(Group { life, suitable: self.table[leader].suitable, members: 1 })?;
+                }
+            }
+            if groups[found[0]].members < groups[found[1]].members {
+                found.reverse();
+                leaders.reverse();
+            }
+            let Ok([large, small]) = groups.get_disjoint_mut(found) else { continue };
+            if !large.suitable.meets(small.suitable) || large.life.overlaps(&small.life) {
+                continue;
+            }
+            large.life.absorb(small.life.take())?;
+            large.suitable &= small.suitable;
+            large.members += small.members;
+            let mut last = leaders[1];
+            while let Some(next) = self.table[last].next.some() {
+                (self.table[last].leader, last) = (leaders[0], next);
+            }
+            (self.table[last].leader, self.table[last].next) = (leaders[0], self.table[leaders[0]].next);
+            self.table[leaders[0]].next = leaders[1];
+        }
+        Ok(())
+    }
+}
+
+fn maker_registers(code: &Code<'_>, value: Virtual) -> Option<Registers> {
+    Some(code.operands(code.virtuals[value].maker.some()?)[0].allowed)
+}
+
+struct Tracer<'t, 'a> {
+    code: &'t Code<'a>,
+    file: &'t RegisterFile,
+    webs: Webs<'a>,
+    /// The web of each value that is in a register, and where its present range started.
+    current: Table<'a, Virtual, (Web, u32)>,
+    lower_mates: Table<'a, Virtual, Virtual>,
+    /// The values that are in registers, and some that no longer are.
+    open: Vec<'a, Virtual>,
+    point: u32,
+    weight: u32,
+}
+
+impl Tracer<'_, '_> {
+    fn block(&mut self, block: Block, loops: &Loops<'_>, residence: &mut Residence<'_>) -> Result {
+        let body = &self.code.blocks[block];
+        self.weight = self.file.weight(body.frequency);
+        let continues = |from: Block| {
+            loops.position(from) < loops.position(block) && (self.file.goal == Goal::Size || loops.innermost(from) == loops.innermost(block))
+        };
+        let origin = body.predecessors.iter().map(|edge| edge.block).find(|&from| continues(from));
+        let inherited = origin.map_or(&[][..], |from| &residence.leaving[from]);
+        inherited.iter().for_each(|resident| self.current[resident.value].0 = Web(resident.web));
+        residence.entering[block].iter_mut().for_each(|resident| resident.web = self.current[resident.value].0.0);
+        inherited.iter().for_each(|resident| self.current[resident.value].0 = Web::NONE);
+        for resident in &mut residence.entering[block] {
+            resident.web = self.start(resident.value, Web(resident.web), self.point)?.0;
+        }
+
+        for &inst in &body.insts {
+            self.point += 2;
+            self.instruction(inst, &residence.marks[self.code.operand_range(inst)])?;
+        }
+        self.point += 2;
+        for resident in &mut residence.leaving[block] {
+            resident.web = self.finish(resident.value, self.point)?.0;
+        }
+        self.open.clear();
+        Ok(())
+    }
+
+    fn instruction(&mut self, inst: Inst, marks: &[Mark]) -> Result {
+        let (operands, first, point) = (self.code.operands(inst), self.code.operand_range(inst).start, self.point);
+        for (index, operand) in operands.iter().enumerate().filter(|(_, operand)| operand.is_use()) {
+            let fixed = operand.allowed.is_single();
+            if marks[index].contains(Mark::LOAD) {
+                let web = self.start(operand.value, Web::NONE, point + u32::from(fixed))?;
+                if let Some(registers) = maker_registers(self.code, operand.value) {
+                    self.webs.wish(web, registers, self.weight, point)?;
+                }
+            }
+            self.name(operands, index, first, self.current[operand.value].0, point)?;
+        }
+        for (operand, _) in operands.iter().zip(marks).filter(|(operand, mark)| operand.is_use() && mark.contains(Mark::RELEASE)) {
+            self.finish(operand.value, point + u32::from(!operand.allowed.is_single()))?;
+        }
+        for clobber in operands.iter().filter(|operand| operand.role == Role::Clobber) {
+            self.webs.occupied[point as usize + 1] |= clobber.allowed;
+            self.open.retain(|&value| self.current[value].0 != Web::NONE);
+            for &value in &self.open {
+                let info = &mut self.webs.table[self.current[value].0];
+                let left = info.suitable - clobber.allowed;
+                info.suitable = if left.is_empty() { info.class - clobber.allowed } else { left };
+            }
+        }
+
+        let mut run = 1;
+        for (index, operand) in operands.iter().enumerate().filter(|(_, operand)| operand.is_def()) {
+            run = if operand.run == 0 { run } else { usize::from(operand.run) };
+            let prefers_tie = index == 0 && self.code.traits(inst).contains(Traits::PREFERS_TIE);
+            let source = if operand.is_tied() || prefers_tie { self.webs.operands[first + index + run] } else { Web::NONE };
+            let freed = source != Web::NONE && self.current[operands[index + run].value].0 == Web::NONE;
+            let shared = operands[..index].iter().zip(&self.webs.operands[first..]).any(|(other, &web)| other.is_def() && web == source);
+            let carries_on = freed && operand.is_tied() && !shared && self.webs.table[source].suitable.meets(operand.allowed);
+            let start = match operand.role {
+                _ if operand.allowed.is_single() => point + 2,
+                Role::Def => point + 1,
+                _ => point + u32::from(freed),
+            };
+            let web = self.start(operand.value, if carries_on { source } else { Web::NONE }, start)?;
+            if freed && !carries_on {
+                self.webs.link(source, web, Relation::Same, if prefers_tie { self.weight / 2 } else { self.weight })?;
+            }
+            self.name(operands, index, first, web, point + 1)?;
+            if marks[index].contains(Mark::RELEASE) {
+                self.finish(operand.value, point + 2)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Records what one operand asks of its web.
+    fn name(&mut self, operands: &[Operand], index: usize, first: usize, web: Web, point: u32) -> Result {
+        let operand = operands[index];
+        self.webs.operands[first + index] = web;
+        let info = &mut self.webs.table[web];
+        (info.heat, info.traffic) = (info.heat.max(self.weight), info.traffic.saturating_add(self.weight));
+        if operand.allowed.is_single() {
+            self.webs.occupied[point as usize] |= operand.allowed;
+        }
+        if operand.run == 0 && operands[index - 1].run == 2 && operands[index - 1].value != operand.value {
+            self.webs.link(self.webs.operands[first + index - 1], web, Relation::Above, self.weight)?;
+        }
+        if operand.is_tied() { Ok(()) } else { self.webs.wish(web, operand.allowed, self.weight, point) }
+    }
+
+    /// Puts a value in `web`, or in a new one if that is [`Web::NONE`].
+    fn start(&mut self, value: Virtual, mut web: Web, point: u32) -> Result<Web> {
+        if web == Web::NONE {
+            let class = self.file.class_of(self.code, value);
+            web = Web(self.webs.table.len() as u32);
+            self.webs.table.push(WebInfo {
+                ranges: List::EMPTY,
+                wishes: List::EMPTY,
+                links: List::EMPTY,
+                class,
+                suitable: class,
+                heat: 0,
+                traffic: 0,
+                leader: web,
+                next: Web::NONE,
+                home: Register::NONE,
+                promised: Register::NONE,
+            })?;
+            if let Some(&lower) = self.lower_mates.get(value) {
+                let web_of = |mate: Virtual| self.current.get(mate).and_then(|(web, _)| web.some());
+                let pair = web_of(lower).map(|lower| (lower, web)).or(web_of(self.code.virtuals[value].upper_mate).map(|upper| (web, upper)));
+                if let Some((lower, upper)) = pair {
+                    self.webs.link(lower, upper, Relation::Above, self.weight / 2)?;
+                }
+            }
+        }
+        self.current[value] = (web, point);
+        self.open.push(value)?;
+        Ok(web)
+    }
+
+    fn finish(&mut self, value: Virtual, end: u32) -> Result<Web> {
+        let (web, start) = core::mem::replace(&mut self.current[value], (Web::NONE, 0));
+        let list = &mut self.webs.table[web].ranges;
+        match self.webs.ranges[*list].last_mut() {
+            Some(last) if last.end == start => last.end = end.max(start),
+            _ if start < end => self.webs.ranges.push(list, Range { start, end })?,
+            _ => {}
+        }
+        Ok(web)
+    }
+}

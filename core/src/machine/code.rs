@@ -1,0 +1,195 @@
+//! The blocks, instructions and virtual registers of one function.
+
+use core::ops::Range;
+
+use super::Operand;
+use crate::ir::{Block, Edge};
+use crate::memory::{Arena, Table, Vec};
+use crate::{Result, key};
+
+key!(
+    /// A value that fits one register, defined once.
+    pub Virtual
+);
+key!(
+    /// A machine instruction.
+    pub Inst
+);
+
+#[derive(Clone, Copy, Debug)]
+pub struct VirtualInfo {
+    /// Which of the target's register classes holds it: 0 or 1.
+    pub class: u8,
+    /// The room that it needs in the frame.
+    pub bytes: u8,
+    /// For a constant, how many instructions make it; otherwise 0.
+    pub remake_cost: u8,
+    /// For a constant, the instruction that makes it.
+    pub maker: Inst,
+    /// The value that would best lie in the next register, with this one in an even register.
+    pub upper_mate: Virtual,
+}
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Traits: u8 {
+        /// It stays even if nothing uses what it defines.
+        const EFFECT = 1;
+        /// It needs hidden state, such as flags, from the nearest earlier instruction of its block
+        /// that has `SETS_STATE`, which therefore stays as long as it does.
+        const READS_STATE = 1 << 1;
+        const SETS_STATE = 1 << 2;
+        /// Its operands are a def and two uses, and the uses may be exchanged.
+        const COMMUTES = 1 << 3;
+        /// It is shorter or vanishes if its first operand, a def, has the register of its second.
+        const PREFERS_TIE = 1 << 4;
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Record {
+    first_operand: u32,
+    operand_count: u16,
+    traits: Traits,
+}
+
+pub struct BlockCode<'a> {
+    /// The last one is the terminator, which defines nothing that is used.
+    pub insts: Vec<'a, Inst>,
+    pub phis: Vec<'a, Virtual>,
+    /// For each predecessor in turn, one value for each phi; [`Virtual::NONE`] if any will do.
+    pub arguments: Vec<'a, Virtual>,
+    pub predecessors: Vec<'a, Edge>,
+    pub successors: Vec<'a, Edge>,
+    /// How often each edge to a successor is taken, on the scale of `frequency`.
+    pub successor_frequencies: Vec<'a, u32>,
+    pub frequency: u32,
+}
+
+impl BlockCode<'_> {
+    /// What the phis receive from one predecessor.
+    #[inline]
+    pub fn arguments_from(&self, predecessor: usize) -> &[Virtual] {
+        &self.arguments[predecessor * self.phis.len()..][..self.phis.len()]
+    }
+}
+
+/// Every block is reachable from [`Block::ENTRY`], which has no predecessors.
+pub struct Code<'a> {
+    pub blocks: Table<'a, Block, BlockCode<'a>>,
+    pub virtuals: Table<'a, Virtual, VirtualInfo>,
+    insts: Table<'a, Inst, Record>,
+    operands: Vec<'a, Operand>,
+}
+
+impl<'a> Code<'a> {
+    pub fn new(arena: &'a Arena) -> Self {
+        Self { blocks: Table::new(arena), virtuals: Table::new(arena), insts: Table::new(arena), operands: Vec::new(arena) }
+    }
+
+    pub fn arena(&self) -> &'a Arena {
+        self.blocks.arena()
+    }
+
+    pub fn add_block(&mut self, frequency: u32) -> Result<Block> {
+        let arena = self.arena();
+        self.blocks.push(BlockCode {
+            insts: Vec::new(arena),
+            phis: Vec::new(arena),
+            arguments: Vec::new(arena),
+            predecessors: Vec::new(arena),
+            successors: Vec::new(arena),
+            successor_frequencies: Vec::new(arena),
+            frequency,
+        })
+    }
+
+    /// Adds a last successor to `from` and a last predecessor to `to`.
+    pub fn add_edge(&mut self, from: Block, to: Block, frequency: u32) -> Result {
+        let (leaving, entering) = (self.blocks[from].successors.len(), self.blocks[to].predecessors.len());
+        self.blocks[from].successors.push(Edge { block: to, position: entering as u32 })?;
+        self.blocks[from].successor_frequencies.push(frequency)?;
+        self.blocks[to].predecessors.push(Edge { block: from, position: leaving as u32 })
+    }
+
+    /// Puts a new block, with no instructions, on an edge.
+    pub fn split_edge(&mut self, from: Block, index: usize) -> Result<Block> {
+        let (target, frequency) = (self.blocks[from].successors[index], self.blocks[from].successor_frequencies[index]);
+        let middle = self.add_block(frequency)?;
+        self.blocks[middle].predecessors.push(Edge { block: from, position: index as u32 })?;
+        self.blocks[middle].successors.push(target)?;
+        self.blocks[middle].successor_frequencies.push(frequency)?;
+        self.blocks[from].successors[index] = Edge { block: middle, position: 0 };
+        self.blocks[target.block].predecessors[target.index()] = Edge { block: middle, position: 0 };
+        Ok(middle)
+    }
+
+    /// How often an edge is taken, given the edge as its target lists it.
+    #[inline]
+    pub fn entering_frequency(&self, predecessor: Edge) -> u32 {
+        self.blocks[predecessor.block].successor_frequencies[predecessor.index()]
+    }
+
+    #[inline]
+    pub fn add_virtual(&mut self, class: u8, bytes: u8) -> Result<Virtual> {
+        self.virtuals.push(VirtualInfo { class, bytes, remake_cost: 0, maker: Inst::NONE, upper_mate: Virtual::NONE })
+    }
+
+    /// Makes an instruction that stands in no block yet. They are numbered from 0 as they are made.
+    #[inline]
+    pub fn add_inst(&mut self, traits: Traits, operands: impl IntoIterator<Item = Operand>) -> Result<Inst> {
+        let first = self.operands.len();
+        self.operands.extend(operands)?;
+        let operand_count = u16::try_from(self.operands.len() - first)
+            .map_err(|_| crate::error!(self.arena(), Limit, "an instruction has too many operands"))?;
+        self.insts.push(Record { first_operand: first as u32, operand_count, traits })
+    }
+
+    /// Makes a constant: a value that `maker`, whose only operand defines it, can make anywhere
+    /// without changing flags. The maker stands in no block. The allocator runs it wherever the
+    /// value is needed, before a loop if there is a register to spare.
+    pub fn make_constant(&mut self, maker: Inst, cost: u8) {
+        let value = self.operands(maker)[0].value;
+        (self.virtuals[value].maker, self.virtuals[value].remake_cost) = (maker, cost.max(1));
+    }
+
+    #[inline]
+    pub fn is_constant(&self, value: Virtual) -> bool {
+        self.virtuals[value].remake_cost != 0
+    }
+
+    pub fn inst_count(&self) -> usize {
+        self.insts.len()
+    }
+
+    #[inline]
+    pub fn traits(&self, inst: Inst) -> Traits {
+        self.insts[inst].traits
+    }
+
+    pub fn set_traits(&mut self, inst: Inst, traits: Traits) {
+        self.insts[inst].traits = traits;
+    }
+
+    /// The size for a side table indexed by [`Self::operand_range`].
+    pub fn operand_count(&self) -> usize {
+        self.operands.len()
+    }
+
+    #[inline]
+    pub fn operand_range(&self, inst: Inst) -> Range<usize> {
+        let record = self.insts[inst];
+        record.first_operand as usize..record.first_operand as usize + usize::from(record.operand_count)
+    }
+
+    #[inline]
+    pub fn operands(&self, inst: Inst) -> &[Operand] {
+        &self.operands[self.operand_range(inst)]
+    }
+
+    #[inline]
+    pub fn operands_mut(&mut self, inst: Inst) -> &mut [Operand] {
+        let range = self.operand_range(inst);
+        &mut self.operands[range]
+    }
+}
