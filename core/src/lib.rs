@@ -9,6 +9,7 @@ pub mod context;
 pub mod error;
 pub mod facts;
 pub mod ir;
+pub mod allocate;
 pub mod machine;
 pub mod memory;
 pub mod object;

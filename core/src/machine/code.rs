@@ -3,6 +3,7 @@
 use core::ops::Range;
 
 use super::Operand;
+use crate::analysis::Graph;
 use crate::ir::{Block, Edge};
 use crate::memory::{Arena, Table, Vec};
 use crate::{Result, key};
@@ -191,5 +192,25 @@ impl<'a> Code<'a> {
     pub fn operands_mut(&mut self, inst: Inst) -> &mut [Operand] {
         let range = self.operand_range(inst);
         &mut self.operands[range]
+    }
+}
+
+impl<'a> Graph<'a> for Code<'a> {
+    fn arena(&self) -> &'a Arena {
+        self.arena()
+    }
+
+    fn block_count(&self) -> usize {
+        self.blocks.len()
+    }
+
+    #[inline]
+    fn successors(&self, block: Block) -> &[Edge] {
+        &self.blocks[block].successors
+    }
+
+    #[inline]
+    fn predecessors(&self, block: Block) -> &[Edge] {
+        &self.blocks[block].predecessors
     }
 }
