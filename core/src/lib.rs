@@ -4,12 +4,12 @@
 #[cfg(test)]
 extern crate std;
 
+pub mod allocate;
 pub mod analysis;
 pub mod context;
 pub mod error;
 pub mod facts;
 pub mod ir;
-pub mod allocate;
 pub mod machine;
 pub mod memory;
 pub mod object;

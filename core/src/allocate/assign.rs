@@ -15,7 +15,15 @@ use crate::machine::{Code, Register, Registers, Virtual};
 use crate::memory::{Table, Vec};
 use crate::{Result, error};
 
-pub fn run<'a>(code: &mut Code<'a>, loops: &Loops<'_>, liveness: &Liveness<'_>, residence: Residence<'a>, slots: Slots<'a>, occupied: &[Registers], file: &RegisterFile) -> Result<Allocation<'a>> {
+pub fn run<'a>(
+    code: &mut Code<'a>,
+    loops: &Loops<'_>,
+    liveness: &Liveness<'_>,
+    residence: Residence<'a>,
+    slots: Slots<'a>,
+    occupied: &[Registers],
+    file: &RegisterFile,
+) -> Result<Allocation<'a>> {
     let arena = code.arena();
     let mut steps = Table::with_capacity(arena, code.blocks.len())?;
     for body in code.blocks.values() {
@@ -37,10 +45,17 @@ pub fn run<'a>(code: &mut Code<'a>, loops: &Loops<'_>, liveness: &Liveness<'_>, 
             let inst = code.blocks[block].insts[index];
             point += 2;
             walk.placer.ahead = &occupied[point..];
-            walk.placer.instruction(code, inst, &walk.residence.marks[code.operand_range(inst)], &mut walk.steps[block])?;
+            walk.placer.instruction(
+                code,
+                inst,
+                &walk.residence.marks[code.operand_range(inst)],
+                &mut walk.steps[block],
+            )?;
         }
         point += 2;
-        walk.residence.leaving[block].iter_mut().for_each(|resident| resident.registers = walk.placer.values[resident.value].copies);
+        walk.residence.leaving[block]
+            .iter_mut()
+            .for_each(|resident| resident.registers = walk.placer.values[resident.value].copies);
         walk.placer.clear(!Registers::EMPTY);
     }
     for &block in loops.order() {
@@ -95,7 +110,9 @@ impl<'a> Walk<'_, 'a> {
             let free = self.placer.file.class_of(code, resident.value) - taken;
             let reluctance = self.placer.reluctances();
             let register = free.into_iter().min_by_key(|&register| reluctance(register));
-            resident.registers = Registers::only(register.ok_or_else(|| error!(code.arena(), Internal, "a block starts with too many values"))?);
+            resident.registers = Registers::only(
+                register.ok_or_else(|| error!(code.arena(), Internal, "a block starts with too many values"))?,
+            );
             taken |= resident.registers;
         }
         for resident in residents.iter_mut() {
@@ -118,7 +135,8 @@ impl<'a> Walk<'_, 'a> {
         let mut busy = Registers::EMPTY;
         for transfer in self.edges.transfers(code, self.liveness, &self.residence, block, index)? {
             let Transfer { value, source, before, after, .. } = *transfer;
-            let [copies, wanted] = [before, after].map(|end| end.map_or(Registers::EMPTY, |resident| resident.registers));
+            let [copies, wanted] =
+                [before, after].map(|end| end.map_or(Registers::EMPTY, |resident| resident.registers));
             busy |= copies | wanted;
             for register in wanted - copies {
                 placer.shuffle.add(Place::Register(register), placer.source(source, copies, register), source)?;
@@ -142,7 +160,8 @@ impl<'a> Walk<'_, 'a> {
         placer.shuffle.flush(code, placer.file, busy, &mut placer.slots.table, &mut copies)?;
         let edge = code.blocks[block].predecessors[index];
         let from = &code.blocks[edge.block];
-        let plain_jump = from.successors.len() == 1 && from.insts.last().is_some_and(|&last| code.operands(last).is_empty());
+        let plain_jump =
+            from.successors.len() == 1 && from.insts.last().is_some_and(|&last| code.operands(last).is_empty());
         if plain_jump {
             let jump = self.steps[edge.block].pop();
             self.steps[edge.block].extend(copies.into_iter().chain(jump))

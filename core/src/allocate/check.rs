@@ -20,7 +20,10 @@ pub fn verify(code: &Code<'_>, allocation: &Allocation<'_>, file: &RegisterFile)
     code.blocks.keys().try_for_each(|_| entering.push(None).map(drop))?;
     entering[Block::ENTRY] = Some(Vec::new(arena));
     let mut constants = Table::filled(arena, code.inst_count(), Virtual::NONE)?;
-    code.virtuals.iter().filter(|(_, info)| info.maker != Inst::NONE).for_each(|(value, info)| constants[info.maker] = value);
+    code.virtuals
+        .iter()
+        .filter(|(_, info)| info.maker != Inst::NONE)
+        .for_each(|(value, info)| constants[info.maker] = value);
 
     let mut stale = BitSet::new(arena, code.blocks.len())?;
     let mut again = stale.insert(Block::ENTRY);
@@ -28,7 +31,9 @@ pub fn verify(code: &Code<'_>, allocation: &Allocation<'_>, file: &RegisterFile)
         for (block, body) in code.blocks.iter() {
             let Some(facts) = entering[block].as_ref().filter(|_| stale.remove(block)) else { continue };
             let mut facts = facts.try_clone()?;
-            let ran = allocation.steps[block].iter().filter_map(|step| if let Step::Run(inst) = step { Some(inst) } else { None });
+            let ran = allocation.steps[block]
+                .iter()
+                .filter_map(|step| if let Step::Run(inst) = step { Some(inst) } else { None });
             if !ran.eq(&body.insts) {
                 return Err(error!(arena, Internal, "the allocator changed the instructions of {block:?}"));
             }
@@ -54,7 +59,13 @@ pub fn verify(code: &Code<'_>, allocation: &Allocation<'_>, file: &RegisterFile)
 }
 
 /// The facts after an edge. A phi with no argument may be taken to be anywhere.
-fn rename<'a>(facts: &Facts<'a>, phis: &[Virtual], arguments: &[Virtual], file: &RegisterFile, allocation: &Allocation<'_>) -> Result<Facts<'a>> {
+fn rename<'a>(
+    facts: &Facts<'a>,
+    phis: &[Virtual],
+    arguments: &[Virtual],
+    file: &RegisterFile,
+    allocation: &Allocation<'_>,
+) -> Result<Facts<'a>> {
     let mut renamed = Vec::collect(facts.arena(), facts.iter().copied().filter(|(_, value)| !phis.contains(value)))?;
     for (&phi, &argument) in phis.iter().zip(arguments) {
         if argument == Virtual::NONE {
@@ -67,7 +78,13 @@ fn rename<'a>(facts: &Facts<'a>, phis: &[Virtual], arguments: &[Virtual], file: 
     Ok(renamed)
 }
 
-fn run(code: &Code<'_>, file: &RegisterFile, step: Step, constants: &Table<'_, Inst, Virtual>, facts: &mut Facts<'_>) -> Result {
+fn run(
+    code: &Code<'_>,
+    file: &RegisterFile,
+    step: Step,
+    constants: &Table<'_, Inst, Virtual>,
+    facts: &mut Facts<'_>,
+) -> Result {
     match step {
         Step::Copy { to, from, .. } => {
             facts.retain(|&(place, _)| place != to);
@@ -79,7 +96,8 @@ fn run(code: &Code<'_>, file: &RegisterFile, step: Step, constants: &Table<'_, I
         }
         Step::Remake { to, maker } => {
             facts.retain(|&(place, _)| place != to);
-            let value = constants.get(maker).ok_or_else(|| error!(code.arena(), Internal, "a spilled value has no slot"))?;
+            let value =
+                constants.get(maker).ok_or_else(|| error!(code.arena(), Internal, "a spilled value has no slot"))?;
             facts.push((to, *value))?;
         }
         Step::Swap(first, second) => {
@@ -95,16 +113,24 @@ fn run(code: &Code<'_>, file: &RegisterFile, step: Step, constants: &Table<'_, I
                 if operand.role == Role::Clobber {
                     destroyed |= operand.allowed;
                 } else if operand.value != Virtual::NONE {
-                    let holds = !operand.is_use() || facts.contains(&(Place::Register(operand.register), operand.value));
-                    let in_class = operand.allowed.is_single() || file.class_of(code, operand.value).has(operand.register);
+                    let holds =
+                        !operand.is_use() || facts.contains(&(Place::Register(operand.register), operand.value));
+                    let in_class =
+                        operand.allowed.is_single() || file.class_of(code, operand.value).has(operand.register);
                     if !(holds && in_class && is_satisfied(operands, index)) {
-                        return Err(error!(code.arena(), Internal, "operand {index} of {inst:?} is misplaced (holds: {holds}): {operand:?}"));
+                        return Err(error!(
+                            code.arena(),
+                            Internal, "operand {index} of {inst:?} is misplaced (holds: {holds}): {operand:?}"
+                        ));
                     }
                 }
             }
             let defs = operands.iter().filter(|operand| operand.is_def());
             defs.clone().for_each(|def| destroyed.insert(def.register));
-            facts.retain(|&(place, value)| !matches!(place, Place::Register(register) if destroyed.has(register)) && defs.clone().all(|def| def.value != value));
+            facts.retain(|&(place, value)| {
+                !matches!(place, Place::Register(register) if destroyed.has(register))
+                    && defs.clone().all(|def| def.value != value)
+            });
             facts.extend(defs.map(|def| (Place::Register(def.register), def.value)))?;
         }
     }
@@ -116,7 +142,8 @@ fn is_satisfied(operands: &[Operand], index: usize) -> bool {
     let head = (0..=index).rev().find(|&head| operands[head].run != 0).unwrap_or(0);
     let tied_to = operand.is_tied().then(|| index + usize::from(operands[head].run));
     let clashes = |(at, other): (usize, &Operand)| {
-        let early = matches!(operand.role, Role::EarlyDef | Role::EarlyTiedDef) && other.is_use() && tied_to != Some(at);
+        let early =
+            matches!(operand.role, Role::EarlyDef | Role::EarlyTiedDef) && other.is_use() && tied_to != Some(at);
         at != index && other.register == operand.register && (early || operand.is_def() && other.is_def())
     };
     operand.allowed.has(operand.register)

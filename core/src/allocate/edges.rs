@@ -35,12 +35,22 @@ pub struct Edges<'a> {
 
 impl<'a> Edges<'a> {
     pub fn new(code: &Code<'a>) -> Result<Self> {
-        Ok(Self { indices: Table::filled(code.arena(), code.virtuals.len(), [u8::MAX; 2])?, transfers: Vec::new(code.arena()) })
+        Ok(Self {
+            indices: Table::filled(code.arena(), code.virtuals.len(), [u8::MAX; 2])?,
+            transfers: Vec::new(code.arena()),
+        })
     }
 
     /// All that crosses from a block's predecessor number `index`, save undefined arguments and
     /// values that stay in memory.
-    pub fn transfers(&mut self, code: &Code<'_>, liveness: &Liveness<'_>, residence: &Residence<'_>, block: Block, index: usize) -> Result<&[Transfer]> {
+    pub fn transfers(
+        &mut self,
+        code: &Code<'_>,
+        liveness: &Liveness<'_>,
+        residence: &Residence<'_>,
+        block: Block,
+        index: usize,
+    ) -> Result<&[Transfer]> {
         let body = &code.blocks[block];
         let ends = [&residence.leaving[body.predecessors[index].block], &residence.entering[block]];
         for (end, residents) in ends.iter().enumerate() {

@@ -25,7 +25,12 @@ const MOST_PROMISES: usize = 24;
 
 /// Writes each home into the operands and residents of its web, and returns the registers that are
 /// taken at each point.
-pub fn choose<'a>(code: &mut Code<'a>, webs: Webs<'a>, residence: &mut Residence<'_>, file: &RegisterFile) -> Result<Vec<'a, Registers>> {
+pub fn choose<'a>(
+    code: &mut Code<'a>,
+    webs: Webs<'a>,
+    residence: &mut Residence<'_>,
+    file: &RegisterFile,
+) -> Result<Vec<'a, Registers>> {
     let arena = code.arena();
     let promised = Vec::filled(arena, webs.occupied.len(), Registers::EMPTY)?;
     let mut chooser = Chooser { webs, file, promised, unpaid: file.saved };
@@ -49,7 +54,12 @@ pub fn choose<'a>(code: &mut Code<'a>, webs: Webs<'a>, residence: &mut Residence
             }
         }
     }
-    residence.entering.values_mut().iter_mut().flatten().for_each(|resident| resident.home = table[Web(resident.web)].home);
+    residence
+        .entering
+        .values_mut()
+        .iter_mut()
+        .flatten()
+        .for_each(|resident| resident.home = table[Web(resident.web)].home);
     Ok(occupied)
 }
 
@@ -113,7 +123,9 @@ impl Chooser<'_, '_> {
 
     fn promise_fixed(&mut self, web: Web) {
         let info = &self.webs.table[web];
-        let fixed = self.webs.wishes[info.wishes].iter().filter(|wish| wish.registers.is_single() && info.suitable.meets(wish.registers));
+        let fixed = self.webs.wishes[info.wishes]
+            .iter()
+            .filter(|wish| wish.registers.is_single() && info.suitable.meets(wish.registers));
         if let Some(register) = fixed.max_by_key(|wish| wish.weight).and_then(|wish| wish.registers.first()) {
             self.promise(web, register);
         }
@@ -127,7 +139,10 @@ impl Chooser<'_, '_> {
     }
 
     fn settle(&mut self, leader: Web) {
-        if self.webs.table[leader].home != Register::NONE || self.settle_whole(leader) || self.webs.table[leader].next == Web::NONE {
+        if self.webs.table[leader].home != Register::NONE
+            || self.settle_whole(leader)
+            || self.webs.table[leader].next == Web::NONE
+        {
             return;
         }
         let mut cursor = leader.some();
@@ -146,7 +161,8 @@ impl Chooser<'_, '_> {
             let other = self.offer(partner);
             let (lower, upper) = if relation == Relation::Above { (&offer, &other) } else { (&other, &offer) };
             let pairs = lower.free & Registers(upper.free.0 >> 1) & Registers::EVEN;
-            let together = pairs.into_iter().map(|low| (lower.costs[low.index()] + upper.costs[low.index() + 1], low)).min();
+            let together =
+                pairs.into_iter().map(|low| (lower.costs[low.index()] + upper.costs[low.index() + 1], low)).min();
             if let (Some((cost, low)), Some((other_alone, _))) = (together, other.cheapest())
                 && cost <= alone + other_alone + gain
             {
@@ -168,7 +184,10 @@ impl Chooser<'_, '_> {
         for web in webs.members(leader) {
             let info = &webs.table[web];
             (heat, traffic) = (heat.max(i64::from(info.heat)), traffic + i64::from(info.traffic));
-            offer.charge(self.along(web, &self.promised) - Registers::only(info.promised), i64::from(info.heat.max(64)) * 5 / 8);
+            offer.charge(
+                self.along(web, &self.promised) - Registers::only(info.promised),
+                i64::from(info.heat.max(64)) * 5 / 8,
+            );
             offer.charge(Registers::only(info.promised), -2);
             for wish in &webs.wishes[info.wishes] {
                 offer.charge(wish.registers, -i64::from(wish.weight));
@@ -184,13 +203,19 @@ impl Chooser<'_, '_> {
                         offer.charge(Registers::only(other.promised), -weight / 2);
                     }
                     (Relation::Same, home) => offer.charge(Registers::only(home), -weight),
-                    (relation, Register::NONE) if webs.table[other.leader].home == Register::NONE => match &mut offer.partner {
-                        Some((partner, known, gain)) if *partner == other.leader && *known == relation => *gain += weight,
-                        Some((.., gain)) if *gain >= weight => {}
-                        partner => *partner = Some((other.leader, relation, weight)),
-                    },
+                    (relation, Register::NONE) if webs.table[other.leader].home == Register::NONE => {
+                        match &mut offer.partner {
+                            Some((partner, known, gain)) if *partner == other.leader && *known == relation => {
+                                *gain += weight
+                            }
+                            Some((.., gain)) if *gain >= weight => {}
+                            partner => *partner = Some((other.leader, relation, weight)),
+                        }
+                    }
                     (_, Register::NONE) => {}
-                    (relation, home) if (relation == Relation::Below) == Registers::EVEN.has(home) => offer.charge(Registers::only(home.mate()), -weight),
+                    (relation, home) if (relation == Relation::Below) == Registers::EVEN.has(home) => {
+                        offer.charge(Registers::only(home.mate()), -weight)
+                    }
                     _ => {}
                 }
             }
@@ -244,7 +269,9 @@ impl Chooser<'_, '_> {
         for index in 0..self.webs.table[web].links.len() {
             let link = self.webs.links[self.webs.table[web].links][index];
             let other = &self.webs.table[link.other];
-            let open = other.home == Register::NONE && other.promised == Register::NONE && other.leader != self.webs.table[web].leader;
+            let open = other.home == Register::NONE
+                && other.promised == Register::NONE
+                && other.leader != self.webs.table[web].leader;
             if link.relation == Relation::Same
                 && open
                 && !told.is_full()

@@ -50,7 +50,8 @@ impl<'a> Liveness<'a> {
             stale.insert(block);
         }
         let next = Table::filled(arena, code.virtuals.len(), DEAD)?;
-        let mut scan = Scan { code, loops, file, next, touched: Vec::new(arena), counts: [0; 2], found: Vec::new(arena) };
+        let mut scan =
+            Scan { code, loops, file, next, touched: Vec::new(arena), counts: [0; 2], found: Vec::new(arena) };
         let mut again = true;
         while core::mem::take(&mut again) {
             for &block in loops.order().iter().rev() {
@@ -91,7 +92,8 @@ impl<'a> Scan<'_, 'a> {
         self.leave(block, liveness)?;
         let hot = self.file.goal == Goal::Speed && self.loops.depth(block) > 0;
         let mut next_call = DEAD;
-        let worth_keeping = |value: Virtual, from: u32, to: u32, next_call: u32| match code.virtuals[value].remake_cost {
+        let worth_keeping = |value: Virtual, from: u32, to: u32, next_call: u32| match code.virtuals[value].remake_cost
+        {
             0 => true,
             1 => to <= next_call && to - from <= if hot { 200 } else { 8 },
             _ => to - from <= if hot { 400 } else { 60 },
@@ -108,19 +110,22 @@ impl<'a> Scan<'_, 'a> {
             }
             for clobber in operands.iter().filter(|operand| operand.role == Role::Clobber) {
                 for (class, pressure) in pressure.iter_mut().enumerate() {
-                    *pressure = (self.counts[class] + (clobber.allowed & self.file.classes[class]).len()).max(*pressure);
+                    *pressure =
+                        (self.counts[class] + (clobber.allowed & self.file.classes[class]).len()).max(*pressure);
                 }
                 if clobber.allowed.len() >= CALL_CLOBBERS {
                     next_call = position;
                 }
             }
-            for (operand, next_use) in operands.iter().zip(next_use.iter_mut()).filter(|(operand, _)| operand.is_use()) {
+            for (operand, next_use) in operands.iter().zip(next_use.iter_mut()).filter(|(operand, _)| operand.is_use())
+            {
                 let next = self.next[operand.value];
                 *next_use = if worth_keeping(operand.value, position, next, next_call) { next } else { DEAD };
             }
             for (index, operand) in operands.iter().enumerate().filter(|(_, operand)| operand.is_use()) {
                 // Such a constant would be copied into place, which is no cheaper than making it there.
-                let made_in_place = code.virtuals[operand.value].remake_cost == 1 && (operand.allowed.is_single() || is_overwritten(operands, index));
+                let made_in_place = code.virtuals[operand.value].remake_cost == 1
+                    && (operand.allowed.is_single() || is_overwritten(operands, index));
                 if !made_in_place {
                     self.used(operand.value, position)?;
                 }

@@ -118,9 +118,17 @@ pub enum Place {
 pub enum Step {
     /// The instruction, whose operands now name their registers.
     Run(Inst),
-    Copy { to: Place, from: Place, class: u8, bytes: u8 },
+    Copy {
+        to: Place,
+        from: Place,
+        class: u8,
+        bytes: u8,
+    },
     /// Makes a constant in `to`, which need not be a register that its maker allows.
-    Remake { to: Place, maker: Inst },
+    Remake {
+        to: Place,
+        maker: Inst,
+    },
     /// Exchanges two registers of one class.
     Swap(Register, Register),
 }

@@ -57,7 +57,8 @@ impl Claims {
 
 impl<'p, 'a> Placer<'p, 'a> {
     pub fn new(code: &Code<'a>, file: &'p RegisterFile, slots: Slots<'a>) -> Result<Self> {
-        let (arena, nowhere) = (code.arena(), Whereabouts { copies: Registers::EMPTY, home: Register::NONE, dying: false, used: false });
+        let (arena, nowhere) =
+            (code.arena(), Whereabouts { copies: Registers::EMPTY, home: Register::NONE, dying: false, used: false });
         Ok(Self {
             file,
             slots,
@@ -96,22 +97,41 @@ impl<'p, 'a> Placer<'p, 'a> {
     /// The small costs of taking a register for something whose home it is not.
     pub fn reluctances(&self) -> impl Fn(Register) -> u32 + use<> {
         let within = |points: usize| self.ahead.iter().take(points).fold(Registers::EMPTY, |all, &here| all | here);
-        let (unpaid, soon, later, scarce) = (self.file.saved - self.shuffle.written, within(6), within(40), self.file.scarce);
+        let (unpaid, soon, later, scarce) =
+            (self.file.saved - self.shuffle.written, within(6), within(40), self.file.scarce);
         move |register| {
             let charge = |set: Registers, cost: u32| if set.has(register) { cost } else { 0 };
             charge(unpaid, COPY) + charge(soon, 4) + charge(later, 3) + charge(scarce[0], 1) + charge(scarce[1], 1)
         }
     }
 
-    pub fn store(&mut self, code: &Code<'_>, value: Virtual, slot: Option<super::SpillSlot>, steps: &mut Vec<'_, Step>) -> Result {
+    pub fn store(
+        &mut self,
+        code: &Code<'_>,
+        value: Virtual,
+        slot: Option<super::SpillSlot>,
+        steps: &mut Vec<'_, Step>,
+    ) -> Result {
         let (Some(slot), Some(register)) = (slot, self.values[value].copies.first()) else { return Ok(()) };
         let info = code.virtuals[value];
-        steps.push(Step::Copy { to: Place::Slot(slot), from: Place::Register(register), class: info.class, bytes: info.bytes })
+        steps.push(Step::Copy {
+            to: Place::Slot(slot),
+            from: Place::Register(register),
+            class: info.class,
+            bytes: info.bytes,
+        })
     }
 
-    pub fn instruction(&mut self, code: &mut Code<'_>, inst: Inst, marks: &[Mark], steps: &mut Vec<'_, Step>) -> Result {
+    pub fn instruction(
+        &mut self,
+        code: &mut Code<'_>,
+        inst: Inst,
+        marks: &[Mark],
+        steps: &mut Vec<'_, Step>,
+    ) -> Result {
         let empty = Registers::EMPTY;
-        let mut claims = Claims { inputs: [Virtual::NONE; 64], read: empty, exclusive: empty, written: empty, clobbered: empty };
+        let mut claims =
+            Claims { inputs: [Virtual::NONE; 64], read: empty, exclusive: empty, written: empty, clobbered: empty };
         self.groups.clear();
         let operands = code.operands(inst);
         for (index, (operand, mark)) in operands.iter().zip(marks).enumerate() {
@@ -140,7 +160,10 @@ impl<'p, 'a> Placer<'p, 'a> {
         for group in 0..self.groups.len() {
             let class = self.file.class_of(code, code.operands(inst)[self.groups[group].1 as usize].value);
             if self.place(&mut code.operands_mut(inst)[self.groups[group].1 as usize..], class, &mut claims).is_none() {
-                return Err(error!(code.arena(), Invalid, "no registers satisfy all the constraints of one instruction"));
+                return Err(error!(
+                    code.arena(),
+                    Invalid, "no registers satisfy all the constraints of one instruction"
+                ));
             }
         }
 
@@ -201,7 +224,11 @@ impl<'p, 'a> Placer<'p, 'a> {
             starts &= Registers(input.allowed.0 >> offset) - Registers(others.0 >> offset);
         }
 
-        let start = if starts.is_single() { starts.first() } else { self.obvious(defs, uses, starts, claims).or_else(|| self.cheapest(defs, uses, starts, claims)) }?;
+        let start = if starts.is_single() {
+            starts.first()
+        } else {
+            self.obvious(defs, uses, starts, claims).or_else(|| self.cheapest(defs, uses, starts, claims))
+        }?;
         for (offset, input) in uses.iter_mut().enumerate() {
             input.register = start.plus(offset);
             claims.inputs[input.register.index()] = input.value;
@@ -229,7 +256,8 @@ impl<'p, 'a> Placer<'p, 'a> {
             ([def], []) => {
                 let home = self.values[def.value].home;
                 let vacated = || def.role == Role::Def && self.values[self.holders[home.index()]].dying;
-                (starts.has(home) && if self.full.has(home) { vacated() } else { !claims.read.has(home) }).then_some(home)
+                (starts.has(home) && if self.full.has(home) { vacated() } else { !claims.read.has(home) })
+                    .then_some(home)
             }
             ([def], [input]) => {
                 let (home, input) = (self.values[def.value].home, self.values[input.value]);
@@ -243,7 +271,11 @@ impl<'p, 'a> Placer<'p, 'a> {
         let reluctance = self.reluctances();
         let cost_at = |offset: usize, register: Register| {
             let (def, input) = (defs.get(offset), uses.get(offset).map(|input| input.value));
-            let occupant = if claims.read.has(register) { Some(claims.inputs[register.index()]) } else { self.full.has(register).then(|| self.holders[register.index()]) };
+            let occupant = if claims.read.has(register) {
+                Some(claims.inputs[register.index()])
+            } else {
+                self.full.has(register).then(|| self.holders[register.index()])
+            };
             let in_place = input.is_some() && occupant == input;
             let destroyed = def.is_some() || claims.destroyed().has(register);
             let home = def.map(|def| def.value).or(input).map(|value| self.values[value].home);
@@ -260,7 +292,9 @@ impl<'p, 'a> Placer<'p, 'a> {
             cost
         };
         let length = defs.len().max(uses.len());
-        starts.into_iter().min_by_key(|start| (0..length).map(|offset| cost_at(offset, start.plus(offset))).sum::<u32>())
+        starts
+            .into_iter()
+            .min_by_key(|start| (0..length).map(|offset| cost_at(offset, start.plus(offset))).sum::<u32>())
     }
 
     /// The cost of taking `register` from the value in it.
@@ -269,7 +303,9 @@ impl<'p, 'a> Placer<'p, 'a> {
         let claimed = claims.destroyed() | claims.read;
         match () {
             _ if dying && read_first => 0,
-            _ if !(copies - Registers::only(register) - claims.destroyed()).is_empty() => 2 + u32::from(used) + if home == register { COPY / 2 } else { 0 },
+            _ if !(copies - Registers::only(register) - claims.destroyed()).is_empty() => {
+                2 + u32::from(used) + if home == register { COPY / 2 } else { 0 }
+            }
             _ if home == register => 2 * COPY,
             // It has to go home some time.
             _ if home != Register::NONE && !(self.full | claimed).has(home) => COPY / 2,
@@ -304,8 +340,10 @@ impl<'p, 'a> Placer<'p, 'a> {
         for index in 0..self.endangered.len() {
             let (value, source) = self.endangered[index];
             if (self.values[value].copies - destroyed).is_empty() {
-                let refuge = self.refuge(value, source, self.file.class_of(code, value) - destroyed - claims.read, destroyed);
-                let refuge = refuge.ok_or_else(|| error!(code.arena(), Internal, "more values are live than there are registers"))?;
+                let refuge =
+                    self.refuge(value, source, self.file.class_of(code, value) - destroyed - claims.read, destroyed);
+                let refuge = refuge
+                    .ok_or_else(|| error!(code.arena(), Internal, "more values are live than there are registers"))?;
                 self.shuffle.add(Place::Register(refuge), source, value)?;
                 self.put(value, refuge);
             }
@@ -313,7 +351,13 @@ impl<'p, 'a> Placer<'p, 'a> {
         Ok(())
     }
 
-    fn refuge(&self, value: Virtual, source: Option<Place>, candidates: Registers, destroyed: Registers) -> Option<Register> {
+    fn refuge(
+        &self,
+        value: Virtual,
+        source: Option<Place>,
+        candidates: Registers,
+        destroyed: Registers,
+    ) -> Option<Register> {
         let vacant = |&register: &Register| {
             !self.full.has(register) || {
                 let holder = self.values[self.holders[register.index()]];
@@ -325,7 +369,9 @@ impl<'p, 'a> Placer<'p, 'a> {
             return Some(home);
         }
         let reluctance = self.reluctances();
-        let from = source.and_then(|source| if let Place::Register(from) = source { Some(from) } else { None }).filter(|_| self.file.pair_moves);
+        let from = source
+            .and_then(|source| if let Place::Register(from) = source { Some(from) } else { None })
+            .filter(|_| self.file.pair_moves);
         let beside = from.and_then(|from| self.shuffle.destination_of(from.mate()));
         candidates.into_iter().filter(vacant).min_by_key(|&register| {
             let pairing = match from {

@@ -27,11 +27,7 @@ impl<'a> Ranges<'a> {
         Self(Vec::new(arena))
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn len(&self) -> usize {
+    fn len(&self) -> usize {
         self.0.len()
     }
 

@@ -91,7 +91,12 @@ impl<'a> Residence<'a> {
             code.blocks.keys().try_for_each(|_| table.push(Vec::new(code.arena())).map(drop))?;
             Ok::<_, crate::Error>(table)
         };
-        Ok(Self { entering: lists()?, leaving: lists()?, marks: Vec::filled(code.arena(), code.operand_count(), Mark::empty())?, spills: false })
+        Ok(Self {
+            entering: lists()?,
+            leaving: lists()?,
+            marks: Vec::filled(code.arena(), code.operand_count(), Mark::empty())?,
+            spills: false,
+        })
     }
 }
 
@@ -160,7 +165,13 @@ impl<'a> Walk<'_, 'a> {
     }
 
     fn residents(&self) -> Result<Vec<'a, Resident>> {
-        let resident = |held: &Held| Resident { value: held.value, stored: held.stored, web: 0, home: Register::NONE, registers: Registers::EMPTY };
+        let resident = |held: &Held| Resident {
+            value: held.value,
+            stored: held.stored,
+            web: 0,
+            home: Register::NONE,
+            registers: Registers::EMPTY,
+        };
         Vec::collect(self.code.arena(), self.held.iter().map(resident))
     }
 
@@ -173,7 +184,8 @@ impl<'a> Walk<'_, 'a> {
             if (self.loops.position(edge.block) >= self.loops.position(block)) != backward {
                 continue;
             }
-            let (weight, leaving) = (u64::from(self.file.weight(self.code.entering_frequency(edge))), &self.result.leaving[edge.block]);
+            let (weight, leaving) =
+                (u64::from(self.file.weight(self.code.entering_frequency(edge))), &self.result.leaving[edge.block]);
             total += weight;
             leaving.iter().for_each(|resident| self.places[resident.value] = 0);
             for (&phi, &argument) in body.phis.iter().zip(body.arguments_from(index)) {
@@ -196,7 +208,8 @@ impl<'a> Walk<'_, 'a> {
     fn enter(&mut self, block: Block) -> Result {
         let total = self.gather(block, false);
         let (code, phis) = (self.code, self.code.blocks[block].phis.len());
-        let pressure = self.loops.innermost(block).filter(|_| self.loops.is_header(block)).map(|of| self.loop_pressure[of]);
+        let pressure =
+            self.loops.innermost(block).filter(|_| self.loops.is_header(block)).map(|of| self.loop_pressure[of]);
         let limits = self.file.classes.map(Registers::len);
 
         // What the loop needs at its fullest, less what it only carries through.
@@ -204,7 +217,8 @@ impl<'a> Walk<'_, 'a> {
         let mut wanted = [0; 2];
         self.candidates.clear();
         for (index, &Live { value, distance }) in self.liveness.entering[block].iter().enumerate() {
-            let (share, class, constant) = (self.shares[value], usize::from(code.virtuals[value].class), code.is_constant(value));
+            let (share, class, constant) =
+                (self.shares[value], usize::from(code.virtuals[value].class), code.is_constant(value));
             let mostly = 2 * share.weight >= total && total > 0;
             let claim = match pressure {
                 None if 8 * share.weight >= 7 * total && total > 0 => Some(Claim::Firm),
@@ -218,7 +232,8 @@ impl<'a> Walk<'_, 'a> {
                 }
             };
             // A crowded loop should find its invariants in memory already, if it pushes them out.
-            let stored = index >= phis && (!share.unstored || pressure.is_some_and(|pressure| pressure[class] > limits[class]));
+            let stored =
+                index >= phis && (!share.unstored || pressure.is_some_and(|pressure| pressure[class] > limits[class]));
             match claim {
                 Some(claim) => {
                     wanted[class] += 1;
@@ -277,7 +292,9 @@ impl<'a> Walk<'_, 'a> {
         for class in 0..2 {
             let limit = self.file.classes[class].len();
             if self.counts[class] > 0 && self.counts[class] + roughly > limit {
-                while self.demand(operands, class) > limit && self.evict(block, operands, first, class as u8, position) {}
+                while self.demand(operands, class) > limit && self.evict(block, operands, first, class as u8, position)
+                {
+                }
             }
         }
         for operand in operands.iter().filter(|operand| operand.is_use()) {
@@ -325,7 +342,12 @@ impl<'a> Walk<'_, 'a> {
             Some(index) => held.class == class && held.next_use != DEAD && (fixed || is_overwritten(operands, index)),
             None => held.class == class,
         };
-        let rank = |held: &&Held| (reluctance(held.next_use.saturating_sub(position), self.code.is_constant(held.value), held.stored), held.value);
+        let rank = |held: &&Held| {
+            (
+                reluctance(held.next_use.saturating_sub(position), self.code.is_constant(held.value), held.stored),
+                held.value,
+            )
+        };
         let Some(&victim) = self.held.iter().filter(helps).max_by_key(rank) else { return false };
 
         let constant = self.code.is_constant(victim.value);

@@ -41,18 +41,36 @@ impl<'a> Shuffle<'a> {
     }
 
     /// Appends the moves to `steps`. `busy` holds whatever matters before or after them.
-    pub fn flush(&mut self, code: &Code<'_>, file: &RegisterFile, busy: Registers, slots: &mut Table<'_, SpillSlot, SpillSlotInfo>, steps: &mut Vec<'_, Step>) -> Result {
+    pub fn flush(
+        &mut self,
+        code: &Code<'_>,
+        file: &RegisterFile,
+        busy: Registers,
+        slots: &mut Table<'_, SpillSlot, SpillSlotInfo>,
+        steps: &mut Vec<'_, Step>,
+    ) -> Result {
         // Stores free registers and loads fill them. Within each kind, halves of a pair stay together.
-        self.moves.sort_unstable_by_key(|pending| (matches!(pending.to, Place::Register(_)), !matches!(pending.from, Some(Place::Register(_))), pending.to));
+        self.moves.sort_unstable_by_key(|pending| {
+            (matches!(pending.to, Place::Register(_)), !matches!(pending.from, Some(Place::Register(_))), pending.to)
+        });
         let reads_memory = self.moves.iter().any(|pending| matches!(pending.from, Some(Place::Slot(_))));
         while !self.moves.is_empty() {
-            let read = self.moves.iter().fold(Registers::EMPTY, |all, pending| all | pending.from.map_or(Registers::EMPTY, registers));
+            let read = self
+                .moves
+                .iter()
+                .fold(Registers::EMPTY, |all, pending| all | pending.from.map_or(Registers::EMPTY, registers));
             let (before, mut kept) = (self.moves.len(), 0);
             for index in 0..before {
                 let pending = self.moves[index];
                 let blocked = match pending.to {
                     Place::Register(register) => read.has(register),
-                    Place::Slot(_) => reads_memory && self.moves[..kept].iter().chain(&self.moves[index..]).any(|other| other.from == Some(pending.to)),
+                    Place::Slot(_) => {
+                        reads_memory
+                            && self.moves[..kept]
+                                .iter()
+                                .chain(&self.moves[index..])
+                                .any(|other| other.from == Some(pending.to))
+                    }
                 };
                 if blocked {
                     self.moves[kept] = pending;
@@ -78,7 +96,14 @@ impl<'a> Shuffle<'a> {
         })
     }
 
-    fn break_cycle(&mut self, code: &Code<'_>, file: &RegisterFile, busy: Registers, slots: &mut Table<'_, SpillSlot, SpillSlotInfo>, steps: &mut Vec<'_, Step>) -> Result {
+    fn break_cycle(
+        &mut self,
+        code: &Code<'_>,
+        file: &RegisterFile,
+        busy: Registers,
+        slots: &mut Table<'_, SpillSlot, SpillSlotInfo>,
+        steps: &mut Vec<'_, Step>,
+    ) -> Result {
         if let Some(index) = self.moves.iter().position(|pending| matches!(pending.from, Some(Place::Slot(_)))) {
             if self.spare_slot == SpillSlot::NONE {
                 self.spare_slot = slots.push(SpillSlotInfo { bytes: 0, weight: 0 })?;
@@ -91,7 +116,8 @@ impl<'a> Shuffle<'a> {
             return Err(crate::error!(code.arena(), Internal, "a cycle of copies has no start"));
         };
         let free = file.class_of(code, value) - busy - (file.saved - self.written);
-        let free_pair = (free.starts_of(2) & Registers::EVEN).first().filter(|_| file.pair_moves && Registers::EVEN.has(from));
+        let free_pair =
+            (free.starts_of(2) & Registers::EVEN).first().filter(|_| file.pair_moves && Registers::EVEN.has(from));
         let upper = self.moves.iter().position(|pending| pending.from == Some(Place::Register(from.mate())));
         if let (Some(low), Some(upper)) = (free_pair, upper) {
             self.divert(code, 0, Place::Register(low), steps)?;

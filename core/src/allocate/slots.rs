@@ -37,7 +37,13 @@ pub struct Slots<'a> {
 }
 
 impl<'a> Slots<'a> {
-    pub fn new(code: &Code<'a>, loops: &Loops<'_>, liveness: &Liveness<'_>, residence: &Residence<'_>, file: &RegisterFile) -> Result<Self> {
+    pub fn new(
+        code: &Code<'a>,
+        loops: &Loops<'_>,
+        liveness: &Liveness<'_>,
+        residence: &Residence<'_>,
+        file: &RegisterFile,
+    ) -> Result<Self> {
         let arena = code.arena();
         let mut slots = Self { table: Table::new(arena), numbers: Table::new(arena), spilled: Table::new(arena) };
         if residence.spills {
@@ -81,14 +87,22 @@ impl<'a> Slots<'a> {
         }
         if self.numbers[value] == Spill::NONE {
             let (life, leader) = (Ranges::new(code.arena()), Spill(self.spilled.len() as u32));
-            self.numbers[value] = self.spilled.push(Spilled { value, life, leader, slot: SpillSlot::NONE, weight: 0, lazy_excess: 0 })?;
+            self.numbers[value] =
+                self.spilled.push(Spilled { value, life, leader, slot: SpillSlot::NONE, weight: 0, lazy_excess: 0 })?;
         }
         self.spilled[self.numbers[value]].weight += u64::from(weight);
         Ok(())
     }
 
     /// Returns the phis and their arguments, each pair with the weight of its edge.
-    fn find_spilled(&mut self, code: &Code<'a>, loops: &Loops<'_>, liveness: &Liveness<'_>, residence: &Residence<'_>, file: &RegisterFile) -> Result<Vec<'a, (u32, Virtual, Virtual)>> {
+    fn find_spilled(
+        &mut self,
+        code: &Code<'a>,
+        loops: &Loops<'_>,
+        liveness: &Liveness<'_>,
+        residence: &Residence<'_>,
+        file: &RegisterFile,
+    ) -> Result<Vec<'a, (u32, Virtual, Virtual)>> {
         let (mut edges, mut stores, mut copies) = (Edges::new(code)?, Vec::new(code.arena()), Vec::new(code.arena()));
         for &block in loops.order() {
             let body = &code.blocks[block];
@@ -128,14 +142,24 @@ impl<'a> Slots<'a> {
         Ok(copies)
     }
 
-    fn trace_lives(&mut self, code: &Code<'a>, loops: &Loops<'_>, liveness: &Liveness<'_>, file: &RegisterFile) -> Result {
+    fn trace_lives(
+        &mut self,
+        code: &Code<'a>,
+        loops: &Loops<'_>,
+        liveness: &Liveness<'_>,
+        file: &RegisterFile,
+    ) -> Result {
         let mut open = Vec::new(code.arena());
         let mut starts = Table::filled(code.arena(), self.spilled.len(), None)?;
         let mut point = 0;
         for &block in loops.order() {
             let body = &code.blocks[block];
             let weight = file.weight(body.frequency);
-            let mut begin = |spilled: &mut Table<'a, Spill, Spilled<'a>>, starts: &mut Table<'a, Spill, Option<u32>>, number: Spill, point, defined| {
+            let mut begin = |spilled: &mut Table<'a, Spill, Spilled<'a>>,
+                             starts: &mut Table<'a, Spill, Option<u32>>,
+                             number: Spill,
+                             point,
+                             defined| {
                 if defined {
                     spilled[number].lazy_excess -= i64::from(weight);
                     spilled[number].weight += u64::from(weight);
@@ -150,8 +174,11 @@ impl<'a> Slots<'a> {
             }
             for &inst in &body.insts {
                 point += 2;
-                for (operand, &next_use) in code.operands(inst).iter().zip(&liveness.next_use[code.operand_range(inst)]) {
-                    let Some(number) = self.numbers.get(operand.value).and_then(|number| number.some()) else { continue };
+                for (operand, &next_use) in code.operands(inst).iter().zip(&liveness.next_use[code.operand_range(inst)])
+                {
+                    let Some(number) = self.numbers.get(operand.value).and_then(|number| number.some()) else {
+                        continue;
+                    };
                     if operand.is_def() {
                         begin(&mut self.spilled, &mut starts, number, point + 1, true)?;
                     } else if let Some(start) = starts[number].take_if(|_| next_use == DEAD) {
@@ -178,7 +205,9 @@ impl<'a> Slots<'a> {
     }
 
     fn share(&mut self, phi: Virtual, argument: Virtual) -> Result {
-        let (Some(first), Some(second)) = (self.numbers[phi].some(), self.numbers[argument].some()) else { return Ok(()) };
+        let (Some(first), Some(second)) = (self.numbers[phi].some(), self.numbers[argument].some()) else {
+            return Ok(());
+        };
         let (first, second) = (self.leader(first), self.leader(second));
         if first != second && !self.spilled[first].life.overlaps(&self.spilled[second].life) {
             let life = self.spilled[second].life.take();
@@ -191,7 +220,8 @@ impl<'a> Slots<'a> {
 
     /// The busiest choose first, so that few slots take most of the traffic.
     fn place(&mut self, code: &Code<'a>) -> Result {
-        let mut leaders = Vec::collect(code.arena(), self.spilled.keys().filter(|&number| self.spilled[number].leader == number))?;
+        let mut leaders =
+            Vec::collect(code.arena(), self.spilled.keys().filter(|&number| self.spilled[number].leader == number))?;
         leaders.sort_unstable_by_key(|&number| (core::cmp::Reverse(self.spilled[number].weight), number));
         let mut taken: Table<'a, SpillSlot, Ranges<'a>> = Table::new(code.arena());
         for number in leaders {
@@ -200,7 +230,9 @@ impl<'a> Slots<'a> {
             let fits = |&slot: &SpillSlot| self.table[slot].bytes == bytes && !taken[slot].overlaps(&spilled.life);
             spilled.slot = match taken.keys().take(MOST_TRIES).find(fits) {
                 Some(slot) => slot,
-                None => taken.push(Ranges::new(code.arena())).and(self.table.push(SpillSlotInfo { bytes, weight: 0 }))?,
+                None => {
+                    taken.push(Ranges::new(code.arena())).and(self.table.push(SpillSlotInfo { bytes, weight: 0 }))?
+                }
             };
             taken[spilled.slot].absorb(spilled.life.take())?;
             self.table[spilled.slot].weight += spilled.weight;

@@ -35,7 +35,8 @@ pub fn choose(code: &mut Code<'_>, loops: &Loops<'_>, liveness: &mut Liveness<'_
                 let goal = goals.get(def.value).copied().unwrap_or(Virtual::NONE);
                 let merit = |value: Virtual, next_use: u32| {
                     let (rank, root) = roots[value];
-                    let reaches_goal = goal != Virtual::NONE && (root == goal || goals[value] == goal || root == goals[goal] && rank > 0);
+                    let reaches_goal = goal != Virtual::NONE
+                        && (root == goal || goals[value] == goal || root == goals[goal] && rank > 0);
                     (next_use == DEAD, !code.is_constant(value), reaches_goal, rank)
                 };
                 if merit(right.value, next_use[2]) > merit(left.value, next_use[1]) {

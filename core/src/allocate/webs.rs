@@ -72,7 +72,13 @@ pub struct Webs<'a> {
 }
 
 impl<'a> Webs<'a> {
-    pub fn new(code: &Code<'a>, loops: &Loops<'_>, liveness: &Liveness<'_>, residence: &mut Residence<'_>, file: &RegisterFile) -> Result<Self> {
+    pub fn new(
+        code: &Code<'a>,
+        loops: &Loops<'_>,
+        liveness: &Liveness<'_>,
+        residence: &mut Residence<'_>,
+        file: &RegisterFile,
+    ) -> Result<Self> {
         let arena = code.arena();
         let points = code.blocks.values().iter().map(|body| 2 * body.insts.len() + 2).sum();
         let webs = Self {
@@ -83,7 +89,8 @@ impl<'a> Webs<'a> {
             operands: Vec::filled(arena, code.operand_count(), Web::NONE)?,
             occupied: Vec::filled(arena, points, Registers::EMPTY)?,
         };
-        let mut lower_mates = Table::filled(arena, if file.pair_moves { code.virtuals.len() } else { 0 }, Virtual::NONE)?;
+        let mut lower_mates =
+            Table::filled(arena, if file.pair_moves { code.virtuals.len() } else { 0 }, Virtual::NONE)?;
         for value in lower_mates.keys() {
             if let Some(upper) = code.virtuals[value].upper_mate.some() {
                 lower_mates[upper] = value;
@@ -107,7 +114,9 @@ impl<'a> Webs<'a> {
         let back = if relation == Relation::Above { Relation::Below } else { relation };
         for (from, other, relation) in [(first, second, relation), (second, first, back)] {
             match self.links[self.table[from].links].last_mut() {
-                Some(last) if last.other == other && last.relation == relation => last.weight = last.weight.saturating_add(weight),
+                Some(last) if last.other == other && last.relation == relation => {
+                    last.weight = last.weight.saturating_add(weight)
+                }
                 _ => self.links.push(&mut self.table[from].links, Link { other, weight, relation })?,
             }
         }
@@ -125,7 +134,14 @@ impl<'a> Webs<'a> {
         self.wishes.push(&mut info.wishes, Wish { registers, weight, point })
     }
 
-    fn link_edges(&mut self, code: &Code<'a>, loops: &Loops<'_>, liveness: &Liveness<'_>, residence: &Residence<'_>, file: &RegisterFile) -> Result {
+    fn link_edges(
+        &mut self,
+        code: &Code<'a>,
+        loops: &Loops<'_>,
+        liveness: &Liveness<'_>,
+        residence: &Residence<'_>,
+        file: &RegisterFile,
+    ) -> Result {
         let (mut edges, mut joins) = (Edges::new(code)?, Vec::new(code.arena()));
         for &block in loops.order() {
             let body = &code.blocks[block];
@@ -228,7 +244,8 @@ impl Tracer<'_, '_> {
         let body = &self.code.blocks[block];
         self.weight = self.file.weight(body.frequency);
         let continues = |from: Block| {
-            loops.position(from) < loops.position(block) && (self.file.goal == Goal::Size || loops.innermost(from) == loops.innermost(block))
+            loops.position(from) < loops.position(block)
+                && (self.file.goal == Goal::Size || loops.innermost(from) == loops.innermost(block))
         };
         let origin = body.predecessors.iter().map(|edge| edge.block).find(|&from| continues(from));
         let inherited = origin.map_or(&[][..], |from| &residence.leaving[from]);
@@ -263,7 +280,9 @@ impl Tracer<'_, '_> {
             }
             self.name(operands, index, first, self.current[operand.value].0, point)?;
         }
-        for (operand, _) in operands.iter().zip(marks).filter(|(operand, mark)| operand.is_use() && mark.contains(Mark::RELEASE)) {
+        for (operand, _) in
+            operands.iter().zip(marks).filter(|(operand, mark)| operand.is_use() && mark.contains(Mark::RELEASE))
+        {
             self.finish(operand.value, point + u32::from(!operand.allowed.is_single()))?;
         }
         for clobber in operands.iter().filter(|operand| operand.role == Role::Clobber) {
@@ -280,10 +299,15 @@ impl Tracer<'_, '_> {
         for (index, operand) in operands.iter().enumerate().filter(|(_, operand)| operand.is_def()) {
             run = if operand.run == 0 { run } else { usize::from(operand.run) };
             let prefers_tie = index == 0 && self.code.traits(inst).contains(Traits::PREFERS_TIE);
-            let source = if operand.is_tied() || prefers_tie { self.webs.operands[first + index + run] } else { Web::NONE };
+            let source =
+                if operand.is_tied() || prefers_tie { self.webs.operands[first + index + run] } else { Web::NONE };
             let freed = source != Web::NONE && self.current[operands[index + run].value].0 == Web::NONE;
-            let shared = operands[..index].iter().zip(&self.webs.operands[first..]).any(|(other, &web)| other.is_def() && web == source);
-            let carries_on = freed && operand.is_tied() && !shared && self.webs.table[source].suitable.meets(operand.allowed);
+            let shared = operands[..index]
+                .iter()
+                .zip(&self.webs.operands[first..])
+                .any(|(other, &web)| other.is_def() && web == source);
+            let carries_on =
+                freed && operand.is_tied() && !shared && self.webs.table[source].suitable.meets(operand.allowed);
             let start = match operand.role {
                 _ if operand.allowed.is_single() => point + 2,
                 Role::Def => point + 1,
@@ -336,7 +360,9 @@ impl Tracer<'_, '_> {
             })?;
             if let Some(&lower) = self.lower_mates.get(value) {
                 let web_of = |mate: Virtual| self.current.get(mate).and_then(|(web, _)| web.some());
-                let pair = web_of(lower).map(|lower| (lower, web)).or(web_of(self.code.virtuals[value].upper_mate).map(|upper| (web, upper)));
+                let pair = web_of(lower)
+                    .map(|lower| (lower, web))
+                    .or(web_of(self.code.virtuals[value].upper_mate).map(|upper| (web, upper)));
                 if let Some((lower, upper)) = pair {
                     self.webs.link(lower, upper, Relation::Above, self.weight / 2)?;
                 }

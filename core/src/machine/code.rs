@@ -85,7 +85,12 @@ pub struct Code<'a> {
 
 impl<'a> Code<'a> {
     pub fn new(arena: &'a Arena) -> Self {
-        Self { blocks: Table::new(arena), virtuals: Table::new(arena), insts: Table::new(arena), operands: Vec::new(arena) }
+        Self {
+            blocks: Table::new(arena),
+            virtuals: Table::new(arena),
+            insts: Table::new(arena),
+            operands: Vec::new(arena),
+        }
     }
 
     pub fn arena(&self) -> &'a Arena {

@@ -22,7 +22,10 @@ pub fn remove_dead_code(code: &mut Code<'_>) -> Result {
         let mut setter = Inst::NONE;
         for &inst in &body.insts {
             let traits = code.traits(inst);
-            code.operands(inst).iter().filter(|operand| operand.is_def()).for_each(|def| origins[def.value] = Origin::Inst(inst));
+            code.operands(inst)
+                .iter()
+                .filter(|operand| operand.is_def())
+                .for_each(|def| origins[def.value] = Origin::Inst(inst));
             if traits.contains(Traits::READS_STATE) {
                 state_setters[inst] = setter;
             }
@@ -38,17 +41,26 @@ pub fn remove_dead_code(code: &mut Code<'_>) -> Result {
     let mut needed_insts = BitSet::new(arena, code.inst_count())?;
     let mut needed = BitSet::new(arena, code.virtuals.len())?;
     while let Some(origin) = pending.pop() {
-        let mut need = |value: Virtual| if value != Virtual::NONE && needed.insert(value) { pending.push(origins[value]) } else { Ok(()) };
+        let mut need = |value: Virtual| {
+            if value != Virtual::NONE && needed.insert(value) { pending.push(origins[value]) } else { Ok(()) }
+        };
         match origin {
             Origin::Inst(inst) if needed_insts.insert(inst) => {
-                code.operands(inst).iter().filter(|operand| operand.is_use()).try_for_each(|operand| need(operand.value))?;
+                code.operands(inst)
+                    .iter()
+                    .filter(|operand| operand.is_use())
+                    .try_for_each(|operand| need(operand.value))?;
                 if let Some(setter) = state_setters[inst].some() {
                     pending.push(Origin::Inst(setter))?;
                 }
             }
             Origin::Phi(block, index) => {
                 let body = &code.blocks[block];
-                body.arguments.iter().skip(index as usize).step_by(body.phis.len()).try_for_each(|&argument| need(argument))?;
+                body.arguments
+                    .iter()
+                    .skip(index as usize)
+                    .step_by(body.phis.len())
+                    .try_for_each(|&argument| need(argument))?;
             }
             _ => {}
         }

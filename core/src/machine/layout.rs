@@ -16,7 +16,13 @@ pub struct Fallthrough {
 }
 
 /// Reorders `order`, whose first block stays first. All blocks are numbered below `block_count`.
-pub fn lay_out<'a>(arena: &'a Arena, block_count: usize, order: &[Block], edges: &mut [Fallthrough], is_cold: impl Fn(Block) -> bool) -> Result<Vec<'a, Block>> {
+pub fn lay_out<'a>(
+    arena: &'a Arena,
+    block_count: usize,
+    order: &[Block],
+    edges: &mut [Fallthrough],
+    is_cold: impl Fn(Block) -> bool,
+) -> Result<Vec<'a, Block>> {
     #[derive(Clone, Copy)]
     struct Link {
         next: Block,
@@ -25,7 +31,11 @@ pub fn lay_out<'a>(arena: &'a Arena, block_count: usize, order: &[Block], edges:
         other_end: Block,
         position: u32,
     }
-    let mut links = Table::filled(arena, block_count, Link { next: Block::NONE, has_previous: false, other_end: Block::NONE, position: 0 })?;
+    let mut links = Table::filled(
+        arena,
+        block_count,
+        Link { next: Block::NONE, has_previous: false, other_end: Block::NONE, position: 0 },
+    )?;
     for (position, &block) in order.iter().enumerate() {
         (links[block].other_end, links[block].position) = (block, position as u32);
     }
@@ -34,7 +44,11 @@ pub fn lay_out<'a>(arena: &'a Arena, block_count: usize, order: &[Block], edges:
         (core::cmp::Reverse(edge.weight), to <= from, to.abs_diff(from), from)
     });
     for &mut Fallthrough { from, to, .. } in edges {
-        if links[from].next == Block::NONE && !links[to].has_previous && links[from].other_end != to && Some(&to) != order.first() {
+        if links[from].next == Block::NONE
+            && !links[to].has_previous
+            && links[from].other_end != to
+            && Some(&to) != order.first()
+        {
             let (first, last) = (links[from].other_end, links[to].other_end);
             (links[from].next, links[to].has_previous) = (to, true);
             (links[first].other_end, links[last].other_end) = (last, first);

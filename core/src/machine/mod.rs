@@ -14,9 +14,9 @@ mod shrink_wrap;
 
 pub use code::{BlockCode, Code, Inst, Traits, Virtual, VirtualInfo};
 pub use dead_code::remove_dead_code;
+pub use frame::{Area, AreaInfo, Frame};
 pub use layout::{Fallthrough, lay_out};
 pub use operand::{Operand, Role};
 pub use prepare::isolate_indirect_jumps;
 pub use register::{Register, Registers};
-pub use frame::{Area, AreaInfo, Frame};
 pub use shrink_wrap::Wrap;

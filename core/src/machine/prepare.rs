@@ -15,7 +15,8 @@ pub fn isolate_indirect_jumps(function: &mut Function<'_>) -> Result {
     let Some(&first) = sources.first() else { return Ok(()) };
 
     let (old_blocks, hub) = (function.block_count(), function.add_block()?);
-    let mut operands = Vec::collect(arena, sources.iter().map(|&source| function.operand(function.terminator(source), 0)))?;
+    let mut operands =
+        Vec::collect(arena, sources.iter().map(|&source| function.operand(function.terminator(source), 0)))?;
     let pointer = function.ty(function.operand(function.terminator(first), 0));
     let mut builder = Builder::at_end(function, hub);
     let address = builder.phi(hub, pointer, &operands)?;
