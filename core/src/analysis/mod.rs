@@ -1,6 +1,7 @@
 //! Facts about a function that passes and back ends share. An analysis changes nothing, and
 //! describes the function as it was when the analysis was made.
 
+mod aliases;
 mod call_graph;
 mod conditions;
 mod counters;
@@ -14,6 +15,7 @@ mod loops;
 mod tables;
 mod transfer;
 
+pub use aliases::{Aliases, Extent, Object};
 pub use call_graph::{CallGraph, Usage};
 pub(crate) use conditions::{Junction, edge_condition, entry_edge, implied_conditions};
 pub use demanded::Demanded;

@@ -111,6 +111,26 @@ impl<'f, 'a> Builder<'f, 'a> {
         if self.function.ty(value) == ty { Ok(value) } else { self.emit(Op::Bitcast, ty, &[value]) }
     }
 
+    /// The bits of a value of any type, truncated or zero-extended to any other.
+    pub fn reinterpret(&mut self, value: Value, ty: Type) -> Result<Value> {
+        let from = self.function.ty(value);
+        if from.bits() == ty.bits() {
+            return self.bitcast(value, ty);
+        }
+        let bits = self.bitcast(value, from.as_int())?;
+        let resized = self.resize(bits, ty.as_int(), false)?;
+        self.bitcast(resized, ty)
+    }
+
+    /// As [`Self::reinterpret`], starting at the bit `lowest`.
+    pub fn extract(&mut self, mut value: Value, lowest: u32, ty: Type) -> Result<Value> {
+        if lowest != 0 {
+            let bits = self.bitcast(value, self.function.ty(value).as_int())?;
+            value = self.binary_constant(Op::LShr, bits, lowest.into())?;
+        }
+        self.reinterpret(value, ty)
+    }
+
     /// `pointer` plus a number of bytes, unless that is zero.
     pub fn offset(&mut self, pointer: Value, bytes: i64) -> Result<Value> {
         if bytes == 0 { Ok(pointer) } else { self.binary_constant(Op::PtrAdd, pointer, bytes) }

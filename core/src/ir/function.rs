@@ -448,6 +448,23 @@ impl<'a> Function<'a> {
         if let Op::Address(symbol, 0) = self.op(self.operand(call, 0)) { Some(symbol) } else { None }
     }
 
+    /// The type that a load or store moves.
+    #[inline]
+    pub fn accessed_type(&self, access: Value) -> Type {
+        self.ty(if let Op::Store(_) = self.op(access) { self.operand(access, 1) } else { access })
+    }
+
+    /// A pointer as another plus a constant number of bytes. It looks through a few steps only.
+    pub fn without_offsets(&self, mut pointer: Value) -> (Value, i64) {
+        let mut offset = 0i64;
+        for _ in 0..16 {
+            let step = (self.op(pointer) == Op::PtrAdd).then(|| self.as_signed(self.operand(pointer, 1)));
+            let Some(step) = step.flatten() else { break };
+            (pointer, offset) = (self.operand(pointer, 0), offset.wrapping_add(step));
+        }
+        (pointer, offset)
+    }
+
     /// How many operands name each value.
     pub fn use_counts(&self) -> Result<Table<'a, Value, u32>> {
         let mut counts = Table::filled(self.arena(), self.value_count(), 0)?;

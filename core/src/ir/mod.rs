@@ -25,7 +25,7 @@ pub use op::{Access, AtomicOp, Chance, Flags, FloatPredicate, Math, Op, Ordering
 pub use shape::{Field, Layout, Shape, ShapeInfo, ShapeKind, Shapes};
 pub use signature::{Convention, Extension, Parameter, Passing, Signature, SignatureInfo};
 pub use symbol::{
-    Attributes, Data, FunctionInfo, Linkage, Reference, Symbol, SymbolInfo, SymbolKind, ThreadModel, Variable,
-    Visibility,
+    Attributes, Data, Footprint, FunctionInfo, Linkage, Reference, Regions, Symbol, SymbolInfo, SymbolKind,
+    ThreadModel, Variable, Visibility,
 };
 pub use types::{Float, Type, sign_extend, truncate};

@@ -3,8 +3,8 @@
 use core::ops::{Index, IndexMut};
 
 use super::{
-    Attributes, Convention, Function, FunctionInfo, Layout, Linkage, Parameter, Shapes, Signature, SignatureInfo,
-    Symbol, SymbolInfo, SymbolKind, Type, Visibility,
+    Attributes, Convention, Footprint, Function, FunctionInfo, Layout, Linkage, Parameter, Regions, Shapes, Signature,
+    SignatureInfo, Symbol, SymbolInfo, SymbolKind, Type, Visibility,
 };
 use crate::error::Place;
 use crate::memory::{Arena, Map, Table, Vec};
@@ -158,6 +158,8 @@ impl<'a> Module<'a> {
             section: None,
             comdat: None,
             place: Place::default(),
+            regions: Regions::all(),
+            footprint: Footprint::UNKNOWN,
         })?;
         self.names.insert(name, symbol)?;
         Ok(symbol)

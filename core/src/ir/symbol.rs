@@ -84,6 +84,40 @@ bitflags::bitflags! {
     }
 }
 
+bitflags::bitflags! {
+    /// A set of parts of memory. Several variables may share a part.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Regions: u64 {
+        /// What a function's pointer arguments point into.
+        const ARGUMENTS = 1;
+        /// Whatever a pointer of unknown origin can reach.
+        const FOREIGN = 2;
+        /// The variables whose addresses escape.
+        const EXPOSED = 0xffff_fffc;
+        /// The variables that are reached only by name.
+        const CONTAINED = 0xffff_ffff << 32;
+    }
+}
+
+impl Regions {
+    /// The one part for the variable with this number among those of its kind.
+    pub const fn of_variable(number: u32, exposed: bool) -> Self {
+        Self::from_bits_retain(1 << if exposed { 2 + number % 30 } else { 32 + number % 32 })
+    }
+}
+
+/// The memory that a function may touch, apart from its own stack slots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Footprint {
+    pub reads: Regions,
+    pub writes: Regions,
+}
+
+impl Footprint {
+    pub const NONE: Self = Self { reads: Regions::empty(), writes: Regions::empty() };
+    pub const UNKNOWN: Self = Self { reads: Regions::all(), writes: Regions::all() };
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct FunctionInfo {
     pub signature: Signature,
@@ -167,6 +201,11 @@ pub struct SymbolInfo<'a> {
     pub section: Option<&'a [u8]>,
     pub comdat: Option<&'a [u8]>,
     pub place: Place,
+    /// For a variable, where it may lie. A pass that lets its address escape makes this all regions,
+    /// and forgets every footprint.
+    pub regions: Regions,
+    /// For a function.
+    pub footprint: Footprint,
 }
 
 impl<'a> SymbolInfo<'a> {

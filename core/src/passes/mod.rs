@@ -5,7 +5,14 @@
 //! assumed a wide machine leaves on a narrow one. They test [`Facts`](crate::facts::Facts), never
 //! the architecture.
 
+mod cost;
 mod dead_code;
+mod duplicate;
+mod memory;
+mod program;
+mod ssa;
+
+pub use program::optimize_module;
 
 use crate::Result;
 use crate::context::{Context, Pass};
@@ -13,15 +20,10 @@ use crate::facts::Level;
 use crate::ir::Function;
 
 /// Every pass over one function that can be asked for by name.
-pub const ALL: &[&Pass] = &[&dead_code::PASS];
+pub const ALL: &[&Pass] = &[&dead_code::PASS, &memory::promote_slots::PASS];
 
 pub fn named(name: &str) -> Option<&'static Pass> {
     ALL.iter().copied().find(|pass| pass.name == name)
-}
-
-/// Works on the whole program, before any function is compiled.
-pub fn optimize_module(_context: &mut Context<'_, '_>) -> Result {
-    Ok(())
 }
 
 /// Optimises a function that has not been legalised.
