@@ -134,11 +134,16 @@ impl Section<'_> {
     #[inline]
     pub fn append(&mut self, bytes: &[u8]) -> Result {
         if self.zeros != 0 && !bytes.is_empty() {
-            let length = usize::try_from(self.size()).map_err(|_| crate::Error::OutOfMemory)?;
-            self.bytes.resize(length, 0)?;
-            self.zeros = 0;
+            self.store_zeros()?;
         }
         self.bytes.extend_from_slice(bytes)
+    }
+
+    /// Moves the trailing zeros into `bytes`.
+    pub fn store_zeros(&mut self) -> Result {
+        let length = usize::try_from(self.size()).map_err(|_| crate::Error::OutOfMemory)?;
+        self.zeros = 0;
+        self.bytes.resize(length, 0)
     }
 
     /// Pads with zeros to a multiple of `1 << align_log2`.

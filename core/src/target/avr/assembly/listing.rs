@@ -1,6 +1,7 @@
 //! A function's machine code before it has addresses: what code generation hands over.
 
 use crate::error::Place;
+use crate::facts::Goal;
 use crate::ir::{Location, Symbol};
 use crate::key;
 use crate::memory::{Arena, Vec};
@@ -108,7 +109,7 @@ pub enum Item {
     Branch(Condition, Label),
     /// Becomes `rjmp` or `jmp`.
     Jump(Label),
-    /// Becomes `call`, which a linker may shorten, or `rcall` where that is sure to reach.
+    /// Becomes `call`, which a linker may shorten, or `rcall` on a part without `call`.
     Call(Symbol),
     /// As [`Call`](Self::Call), with `jmp` and `rjmp`.
     TailJump(Symbol),
@@ -135,13 +136,15 @@ pub struct Inline<'a> {
 
 pub struct Listing<'a> {
     pub function: Symbol,
+    /// With [`Goal::Size`], the far branches that close loops may share jumps too.
+    pub goal: Goal,
     pub items: Vec<'a, Item>,
     pub inline: Vec<'a, Inline<'a>>,
 }
 
 impl<'a> Listing<'a> {
     pub const fn new(arena: &'a Arena, function: Symbol) -> Self {
-        Self { function, items: Vec::new(arena), inline: Vec::new(arena) }
+        Self { function, goal: Goal::Speed, items: Vec::new(arena), inline: Vec::new(arena) }
     }
 }
 

@@ -185,6 +185,12 @@ impl Instruction {
         Self::decode(word(0)?, word(2).unwrap_or(0)).filter(|found| found.bytes() as usize <= code.len())
     }
 
+    /// Each instruction in `code` with its offset. A word that starts none gives `None`.
+    pub fn decode_all(code: &[u8]) -> impl Iterator<Item = (usize, Option<Self>)> + Clone {
+        let at = |offset: usize| (offset + 1 < code.len()).then(|| (offset, Self::decode_bytes(&code[offset..])));
+        core::iter::successors(at(0), move |&(offset, found)| at(offset + found.map_or(2, Self::bytes) as usize))
+    }
+
     /// The cycles that this takes if it neither branches nor skips, with data in internal RAM.
     #[inline]
     pub fn cycles(self, device: &Device) -> u32 {
