@@ -65,7 +65,7 @@ impl<'a> Demanded<'a> {
         for (index, operand) in function.operands(user).enumerate() {
             let ty = function.ty(operand);
             let bits = if Known::covers(ty) {
-                with_sign(from_operand(function, knowledge, user, index, wanted) & ty.mask(), knowledge.of(operand))
+                with_sign(from_operand(function, knowledge, user, index, wanted) & ty.mask(), &knowledge.get(function, operand))
             } else if ty.bits() == 0 {
                 u64::MAX
             } else {
@@ -138,7 +138,7 @@ fn whole_bytes(bits: u64) -> u64 {
 #[inline]
 fn with_sign(bits: u64, known: &Known) -> u64 {
     const TOP_BITS: u64 = 0x8080_8080_8080_8080;
-    if known.unknown() & known.sign() == 0 {
+    if known.is_non_negative() {
         return bits;
     }
     bits | TOP_BITS & and_below(bits) & !truncate(u64::MAX, known.signed_width() - 1)

@@ -104,7 +104,7 @@ impl<'a> Knowledge<'a> {
 }
 
 /// What is known about a value without looking at any other.
-fn at_first_sight(function: &Function<'_>, module: &Module<'_>, value: Value) -> Known {
+pub(crate) fn at_first_sight(function: &Function<'_>, module: &Module<'_>, value: Value) -> Known {
     let ty = function.ty(value);
     let address = |align_log2: u8, offset: i32, present: bool| {
         let low = truncate(u64::MAX, align_log2.into());

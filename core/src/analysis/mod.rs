@@ -23,5 +23,6 @@ pub use dominators::Dominators;
 pub use frequencies::{Frequencies, Hint};
 pub use graph::Graph;
 pub use knowledge::Knowledge;
+pub(crate) use knowledge::at_first_sight;
 pub use known::Known;
 pub use loops::{Loop, Loops};

@@ -12,6 +12,7 @@ mod function;
 mod graph;
 mod module;
 mod op;
+mod patterns;
 mod shape;
 mod signature;
 mod symbol;

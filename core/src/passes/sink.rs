@@ -1,0 +1,214 @@
+//! Moves computations down to where they are needed.
+//!
+//! One walk backwards finds, for each instruction, the lowest block that dominates its uses. The
+//! instruction moves there if that runs less often or frees a register, but never into a loop, and
+//! a load never past a write. Last, each branch gets its comparison right before it, a copy if
+//! need be, since flags cannot be kept. Leaves the graph alone. Linear in the function, but for a
+//! logarithmic climb for each use.
+//!
+//! ```text
+//! t = mul x, y                              branch c, a, b
+//! branch c, a, b                 =>      a: t = mul x, y
+//! a: store p, t                             store p, t
+//! ```
+
+use super::simplify::Expression;
+use crate::Result;
+use crate::analysis::{Dominators, Loops};
+use crate::context::{Context, Pass};
+use crate::facts::Facts;
+use crate::ir::{Block, Builder, Function, Op, Value};
+use crate::memory::Table;
+
+pub const PASS: Pass = Pass { name: "sink", run };
+
+/// How many loops around its uses an instruction is kept out of before it is left where it is.
+const MOST_LOOPS: usize = 8;
+
+#[derive(Clone, Copy)]
+struct Uses {
+    /// The lowest block that dominates them all.
+    block: Block,
+    count: u32,
+    /// One of the users.
+    user: Value,
+}
+
+fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result<bool> {
+    let dominators = Dominators::new(function)?;
+    let loops = Loops::new(function, &dominators)?;
+    let none = Uses { block: Block::NONE, count: 0, user: Value::NONE };
+    let mut sinker = Sinker {
+        uses: Table::filled(function.arena(), function.value_count(), none)?,
+        memory: memory_states(function, &dominators)?,
+        function,
+        facts: context.facts,
+        dominators: &dominators,
+        loops: &loops,
+    };
+    let sunk = sinker.sink_all();
+    let mut conditions = 0u32;
+    for &block in dominators.preorder() {
+        conditions += sinker.gather_conditions(block)?;
+    }
+    context.statistics.count(PASS.name, "sunk", sunk)?;
+    context.statistics.count(PASS.name, "conditions", conditions)?;
+    Ok(sunk + conditions != 0)
+}
+
+/// For the start and the end of each block, the last point at which memory may have changed.
+fn memory_states<'a>(function: &Function<'a>, dominators: &Dominators<'_>) -> Result<Table<'a, Block, [Value; 2]>> {
+    let mut states = Table::filled(function.arena(), function.block_count(), [Value::NONE; 2])?;
+    for &block in dominators.preorder() {
+        let mut entering = function.predecessors(block).iter().map(|edge| states[edge.block][1]);
+        let common = entering.next().filter(|&first| first != Value::NONE && entering.all(|other| other == first));
+        let start = common.unwrap_or(function.terminator(block));
+        let write = function.instructions_backward(block).skip(1).find(|&value| function.op(value).has_effect());
+        states[block] = [start, write.unwrap_or(start)];
+    }
+    Ok(states)
+}
+
+struct Sinker<'s, 'a> {
+    function: &'s mut Function<'a>,
+    facts: Facts,
+    dominators: &'s Dominators<'a>,
+    loops: &'s Loops<'a>,
+    uses: Table<'a, Value, Uses>,
+    memory: Table<'a, Block, [Value; 2]>,
+}
+
+impl Sinker<'_, '_> {
+    fn sink_all(&mut self) -> u32 {
+        let blocks = self.dominators.preorder();
+        for &block in blocks {
+            let mut cursor = self.function.first(block);
+            while let Some(phi) = cursor.filter(|&value| self.function.op(value) == Op::Phi) {
+                for index in 0..self.function.operand_count(phi) {
+                    let end = self.function.terminator(self.function.predecessors(block)[index].block);
+                    self.note(self.function.operand(phi, index), end);
+                }
+                cursor = self.function.next(phi);
+            }
+        }
+        let mut sunk = 0;
+        for &block in blocks.iter().rev() {
+            let (mut cursor, mut written) = (Some(self.function.terminator(block)), false);
+            while let Some(value) = cursor.filter(|&value| self.function.op(value) != Op::Phi) {
+                cursor = self.function.previous(value);
+                let op = self.function.op(value);
+                written |= op.has_effect() && !op.is_terminator();
+                if op.is_pure() || matches!(op, Op::Load(_)) && !written {
+                    sunk += u32::from(self.sink(value, block));
+                }
+                (0..self.function.operand_count(value)).for_each(|index| self.note(self.function.operand(value, index), value));
+            }
+        }
+        sunk
+    }
+
+    fn note(&mut self, value: Value, user: Value) {
+        let (block, uses) = (self.function.block_of(user), &mut self.uses[value]);
+        let home = self.function.block_of(value);
+        if home != Block::NONE && uses.block != home && self.dominators.is_reachable(block) {
+            uses.block = uses.block.some().map_or(block, |other| self.dominators.common(other, block));
+        }
+        (uses.count, uses.user) = (uses.count + 1, user);
+    }
+
+    fn sink(&mut self, value: Value, home: Block) -> bool {
+        let Uses { block, count, user } = self.uses[value];
+        let Some(target) = block.some().filter(|&block| block != home).and_then(|block| self.outside_loops(block, home)) else {
+            return false;
+        };
+        let is_load = !self.function.op(value).is_pure();
+        if target == home || is_load && self.memory[target][0] != self.memory[home][1] || !self.pays(value, home, target) {
+            return false;
+        }
+        // Between two volatile stores there may be no time for anything.
+        let at_user = count == 1 && !is_load && self.function.block_of(user) == target;
+        let at_user = at_user && self.function.op(user).access().is_none_or(|access| access.is_plain());
+        self.function.place_before(value, if at_user { user } else { self.function.after_phis(target) });
+        true
+    }
+
+    /// The lowest dominator of `block` that is in no loop that `home` is not in.
+    fn outside_loops(&self, mut block: Block, home: Block) -> Option<Block> {
+        for _ in 0..MOST_LOOPS {
+            match self.loops.innermost(block).filter(|&around| !self.loops.contains(around, home)) {
+                Some(around) => block = self.dominators.parent(self.loops.header(around))?,
+                None => return Some(block),
+            }
+        }
+        None
+    }
+
+    fn pays(&self, value: Value, home: Block, target: Block) -> bool {
+        let function = &*self.function;
+        // An overflow test is selected together with its operation.
+        let tests_overflow = |other: Value| matches!(function.op(other), Op::Overflows(_));
+        let neighbours = [function.previous(value), Some(value), function.next(value)];
+        if neighbours.into_iter().flatten().any(|other| tests_overflow(other) && function.operands(other).eq(function.operands(value))) {
+            return false;
+        }
+        let next_door = matches!(function.predecessors(target), [only] if only.block == home);
+        let held = function.operands(value).map(|operand| self.held_registers(operand)).sum::<u32>();
+        next_door || function.op(value) == Op::Trunc || held <= self.facts.span(function.ty(value))
+    }
+
+    /// How many registers are kept for longer if a use of `value` comes later.
+    fn held_registers(&self, value: Value) -> u32 {
+        match self.function.op(value) {
+            Op::ZExt | Op::SExt => self.facts.span(self.function.ty(self.function.operand(value, 0))),
+            op if op.is_floating() && !matches!(op, Op::Parameter(_)) => 0,
+            _ => self.facts.span(self.function.ty(value)),
+        }
+    }
+
+    /// Puts the comparisons that a block's branch and selects test right before them.
+    fn gather_conditions(&mut self, block: Block) -> Result<u32> {
+        let (mut cursor, mut moved) = (Some(self.function.terminator(block)), 0);
+        while let Some(user) = cursor {
+            if matches!(self.function.op(user), Op::Branch(_) | Op::Select) && self.is_worth_repeating(user, block) {
+                let condition = self.bring(user, 0, &mut moved)?;
+                // Testing a bit takes no longer than testing what was made of it.
+                let (left, right) = (self.function.operand(condition, 0), self.function.operand(condition, 1));
+                let bit = self.function.with_constant(left, Op::And).is_some_and(|(_, mask)| mask.is_power_of_two());
+                if bit && self.function.as_constant(right) == Some(0) && self.facts.is_narrow() {
+                    self.bring(condition, 0, &mut moved)?;
+                }
+            }
+            cursor = self.function.previous(user).filter(|_| self.facts.conditional_move);
+        }
+        Ok(moved)
+    }
+
+    /// Whether `user` tests a comparison, other than a wide one that was kept out of a loop.
+    fn is_worth_repeating(&self, user: Value, block: Block) -> bool {
+        let condition = self.function.operand(user, 0);
+        let held = || self.function.operands(condition).map(|operand| self.held_registers(operand)).sum::<u32>();
+        matches!(self.function.op(condition), Op::Compare(_))
+            && (!self.loops.leaves(block, self.function.block_of(condition)) || held() <= 2)
+    }
+
+    /// Moves an operand right before its user, or copies it there if others use it too.
+    fn bring(&mut self, user: Value, index: usize, moved: &mut u32) -> Result<Value> {
+        let operand = self.function.operand(user, index);
+        let shares = |between: Value| self.function.op(between) == Op::Select && self.function.operand(between, 0) == operand;
+        if self.function.previous(user).is_some_and(|previous| previous == operand || shares(previous)) {
+            return Ok(operand);
+        }
+        *moved += 1;
+        if self.uses[operand].count == 1 {
+            self.function.place_before(operand, user);
+            return Ok(operand);
+        }
+        let expression = Expression::of(self.function, operand);
+        let copy = expression.emit(&mut Builder::before(self.function, user))?;
+        self.function.set_operand(user, index, copy);
+        self.uses[operand].count -= 1;
+        expression.operands().iter().for_each(|&source| self.uses[source].count += 1);
+        self.uses.grow_to(self.function.value_count(), Uses { block: Block::NONE, count: 1, user })?;
+        Ok(copy)
+    }
+}
