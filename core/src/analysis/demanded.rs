@@ -65,7 +65,10 @@ impl<'a> Demanded<'a> {
         for (index, operand) in function.operands(user).enumerate() {
             let ty = function.ty(operand);
             let bits = if Known::covers(ty) {
-                with_sign(from_operand(function, knowledge, user, index, wanted) & ty.mask(), &knowledge.get(function, operand))
+                with_sign(
+                    from_operand(function, knowledge, user, index, wanted) & ty.mask(),
+                    &knowledge.get(function, operand),
+                )
             } else if ty.bits() == 0 {
                 u64::MAX
             } else {

@@ -101,7 +101,8 @@ impl Sinker<'_, '_> {
                 if op.is_pure() || matches!(op, Op::Load(_)) && !written {
                     sunk += u32::from(self.sink(value, block));
                 }
-                (0..self.function.operand_count(value)).for_each(|index| self.note(self.function.operand(value, index), value));
+                (0..self.function.operand_count(value))
+                    .for_each(|index| self.note(self.function.operand(value, index), value));
             }
         }
         sunk
@@ -118,11 +119,16 @@ impl Sinker<'_, '_> {
 
     fn sink(&mut self, value: Value, home: Block) -> bool {
         let Uses { block, count, user } = self.uses[value];
-        let Some(target) = block.some().filter(|&block| block != home).and_then(|block| self.outside_loops(block, home)) else {
+        let Some(target) =
+            block.some().filter(|&block| block != home).and_then(|block| self.outside_loops(block, home))
+        else {
             return false;
         };
         let is_load = !self.function.op(value).is_pure();
-        if target == home || is_load && self.memory[target][0] != self.memory[home][1] || !self.pays(value, home, target) {
+        if target == home
+            || is_load && self.memory[target][0] != self.memory[home][1]
+            || !self.pays(value, home, target)
+        {
             return false;
         }
         // Between two volatile stores there may be no time for anything.
@@ -148,7 +154,11 @@ impl Sinker<'_, '_> {
         // An overflow test is selected together with its operation.
         let tests_overflow = |other: Value| matches!(function.op(other), Op::Overflows(_));
         let neighbours = [function.previous(value), Some(value), function.next(value)];
-        if neighbours.into_iter().flatten().any(|other| tests_overflow(other) && function.operands(other).eq(function.operands(value))) {
+        if neighbours
+            .into_iter()
+            .flatten()
+            .any(|other| tests_overflow(other) && function.operands(other).eq(function.operands(value)))
+        {
             return false;
         }
         let next_door = matches!(function.predecessors(target), [only] if only.block == home);
@@ -194,7 +204,8 @@ impl Sinker<'_, '_> {
     /// Moves an operand right before its user, or copies it there if others use it too.
     fn bring(&mut self, user: Value, index: usize, moved: &mut u32) -> Result<Value> {
         let operand = self.function.operand(user, index);
-        let shares = |between: Value| self.function.op(between) == Op::Select && self.function.operand(between, 0) == operand;
+        let shares =
+            |between: Value| self.function.op(between) == Op::Select && self.function.operand(between, 0) == operand;
         if self.function.previous(user).is_some_and(|previous| previous == operand || shares(previous)) {
             return Ok(operand);
         }

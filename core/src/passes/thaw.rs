@@ -13,7 +13,8 @@ use crate::memory::{BitSet, Vec};
 pub const PASS: Pass = Pass { name: "thaw", run };
 
 fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result<bool> {
-    let frozen = function.values().filter(|&value| function.op(value) == Op::Freeze && function.block_of(value) != Block::NONE);
+    let frozen =
+        function.values().filter(|&value| function.op(value) == Op::Freeze && function.block_of(value) != Block::NONE);
     let frozen = Vec::collect(function.arena(), frozen)?;
     if frozen.is_empty() {
         return Ok(false);

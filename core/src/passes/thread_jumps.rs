@@ -59,7 +59,9 @@ fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result
     threads.sort_unstable();
 
     let mut duplicates = Duplicates::new(function);
-    let share = |one: &Thread, other: &Thread| one.block == other.block && one.outcome == other.outcome && one.outcome.is_some();
+    let share = |one: &Thread, other: &Thread| {
+        one.block == other.block && one.outcome == other.outcome && one.outcome.is_some()
+    };
     for group in threads.chunk_by(share) {
         let copy = duplicates.copy(function, &[group[0].block], false)?;
         group.iter().try_for_each(|thread| enter(function, thread.from, thread.index, copy))?;
@@ -91,7 +93,8 @@ fn find_threads(function: &Function<'_>, module: &Module<'_>, block: Block, thre
         let arrival = Arrival { function, module, block, edge, position };
         let outcome = arrival.inside(tested, MOST_DEPTH).constant().map(|number| match function.op(branch) {
             Op::Switch => {
-                let case = function.operands(branch).skip(1).position(|case| function.as_constant(case) == Some(number));
+                let case =
+                    function.operands(branch).skip(1).position(|case| function.as_constant(case) == Some(number));
                 case.map_or(0, |case| case + 1)
             }
             _ => usize::from(number == 0),
@@ -171,7 +174,9 @@ impl Arrival<'_, '_, '_> {
             for (test, truth) in implied_conditions(function, condition, truth) {
                 match function.op(test) {
                     _ if test == value => return Known::exactly(1, truth.into()),
-                    op @ Op::Compare(predicate) if let Some((_, number)) = function.with_constant(test, op).filter(|test| test.0 == value) => {
+                    op @ Op::Compare(predicate)
+                        if let Some((_, number)) = function.with_constant(test, op).filter(|test| test.0 == value) =>
+                    {
                         let predicate = if truth { predicate } else { predicate.inverse() };
                         known = known.given(predicate, &Known::exactly(known.bits, number));
                     }

@@ -116,8 +116,11 @@ fn drop_needless_cases(function: &mut Function<'_>, block: Block) -> Result {
 
 /// Where `block` goes, if it does nothing else and every edge to it can be moved.
 fn only_jumps_to(function: &Function<'_>, block: Block) -> Option<Block> {
-    let empty = function.op(function.first(block)?) == Op::Jump && block != Block::ENTRY && function.label(block).is_none();
-    let direct = || function.predecessors(block).iter().all(|edge| function.op(function.terminator(edge.block)) != Op::IndirectJump);
+    let empty =
+        function.op(function.first(block)?) == Op::Jump && block != Block::ENTRY && function.label(block).is_none();
+    let direct = || {
+        function.predecessors(block).iter().all(|edge| function.op(function.terminator(edge.block)) != Op::IndirectJump)
+    };
     (empty && direct()).then(|| function.successor(block, 0))
 }
 

@@ -28,7 +28,9 @@ impl Narrower<'_, '_> {
             UDiv | URem | UMin | UMax | LShr => self.unsigned(value, op),
             SDiv | SRem | SMin | SMax | AShr => self.signed(value, op),
             UAddSat | USubSat | SAddSat | SSubSat => self.saturating(value, op),
-            Add if self.facts.is_narrow() && self.operand(value, 0).possible() & self.operand(value, 1).possible() == 0 => {
+            Add if self.facts.is_narrow()
+                && self.operand(value, 0).possible() & self.operand(value, 1).possible() == 0 =>
+            {
                 // Without carries, bytes need not wait for each other. A constant is better added, to join an offset.
                 let constant = self.function.op(self.function.operand(value, 1)).is_floating();
                 if constant { Ok(false) } else { self.change(value, Or) }
@@ -120,7 +122,8 @@ impl Narrower<'_, '_> {
     }
 
     fn compare(&mut self, value: Value, predicate: Predicate) -> Result<bool> {
-        let (operands, left, right) = (self.function.unpack::<2>(value), self.operand(value, 0), self.operand(value, 1));
+        let (operands, left, right) =
+            (self.function.unpack::<2>(value), self.operand(value, 0), self.operand(value, 1));
         let wide = self.function.ty(operands[0]);
         if !matches!(wide, Type::Int(..=64)) {
             return Ok(false);

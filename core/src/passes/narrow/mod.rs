@@ -73,12 +73,17 @@ impl Narrower<'_, '_> {
     fn smaller(&self, bits: u32, than: Type) -> Option<Type> {
         let bytes = bits.max(1).next_multiple_of(self.facts.register_bits) / 8;
         let bytes = bytes + self.facts.legal_bytes.unbounded_shr(bytes - 1).trailing_zeros();
-        Some(Type::int(8 * bytes)).filter(|&ty| than.is_int() && bytes <= 8 && self.facts.span(ty) < self.facts.span(than))
+        Some(Type::int(8 * bytes))
+            .filter(|&ty| than.is_int() && bytes <= 8 && self.facts.span(ty) < self.facts.span(than))
     }
 
     /// The low bits of `value`, computed before `anchor`.
     fn truncated(&mut self, value: Value, ty: Type, anchor: Value) -> Result<Value> {
-        emit_simplified(&mut Builder::before(self.function, anchor), self.module, Expression::new(Op::Trunc, ty, &[value]))
+        emit_simplified(
+            &mut Builder::before(self.function, anchor),
+            self.module,
+            Expression::new(Op::Trunc, ty, &[value]),
+        )
     }
 
     /// Does the operation of `value` as `op` on the low bits of its operands, and extends the result.

@@ -14,7 +14,10 @@ impl Narrower<'_, '_> {
             let changeable = |operand: Value| {
                 !function.op(operand).is_floating() && demanded.of(operand) != function.ty(operand).mask()
             };
-            if !function.flags(value).is_empty() && function.op(value).is_pure() && function.operands(value).any(changeable) {
+            if !function.flags(value).is_empty()
+                && function.op(value).is_pure()
+                && function.operands(value).any(changeable)
+            {
                 function.set_flags(value, Flags::empty());
             }
         }
@@ -31,12 +34,15 @@ impl Narrower<'_, '_> {
         if wanted & known.unknown() == 0 {
             return self.replace_by_constant(value, known.ones);
         }
-        let constant = self.function.with_constant(value, op).filter(|_| op.is_pure() && self.function.operand_count(value) == 2);
+        let constant =
+            self.function.with_constant(value, op).filter(|_| op.is_pure() && self.function.operand_count(value) == 2);
         let highest = 64 - wanted.leading_zeros();
         match (op, constant) {
             (And, Some((source, mask))) if wanted & !mask == 0 => self.replace(value, source),
             (Or | Xor, Some((source, mask))) if wanted & mask == 0 => self.replace(value, source),
-            (SExt, _) if self.facts.is_narrow() && highest <= self.function.ty(self.function.operand(value, 0)).bits() => {
+            (SExt, _)
+                if self.facts.is_narrow() && highest <= self.function.ty(self.function.operand(value, 0)).bits() =>
+            {
                 self.function.set_op(value, ZExt);
                 Ok(true)
             }
@@ -57,7 +63,8 @@ impl Narrower<'_, '_> {
     /// bits, and whether that extension is signed.
     fn width(&self, known: &Known, demanded: u32, least: u32, ty: Type) -> Option<(Type, bool)> {
         let choices = [(known.unsigned_width().min(demanded), false), (known.signed_width(), true)];
-        let fitting = choices.into_iter().filter_map(|(bits, signed)| Some((self.smaller(bits.max(least), ty)?, signed)));
+        let fitting =
+            choices.into_iter().filter_map(|(bits, signed)| Some((self.smaller(bits.max(least), ty)?, signed)));
         fitting.min_by_key(|choice| choice.0.bits())
     }
 

@@ -39,6 +39,6 @@ pub fn optimize_module(context: &mut Context<'_, '_>) -> Result {
 /// Folds what a change to a function has exposed, so that its size can be judged.
 fn tidy<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result {
     context.run(&promote_slots::PASS, function)?;
-    context.run(&super::dead_code::PASS, function)?;
+    context.run(&super::simplify::PASS, function)?;
     Ok(())
 }

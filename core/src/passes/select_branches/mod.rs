@@ -68,11 +68,18 @@ fn absorb_operations(function: &mut Function<'_>, uses: &mut Table<'_, Value, u3
         };
         let absorbs = |side: usize| {
             let select = function.operand(value, side);
-            let own = function.op(select) == Op::Select && uses[select] == 1 && function.block_of(select) == function.block_of(value);
-            (1..3).filter(|_| own).find(|&arm| function.as_constant(function.operand(select, arm)) == Some(neutral)).map(|arm| (side, arm))
+            let own = function.op(select) == Op::Select
+                && uses[select] == 1
+                && function.block_of(select) == function.block_of(value);
+            (1..3)
+                .filter(|_| own)
+                .find(|&arm| function.as_constant(function.operand(select, arm)) == Some(neutral))
+                .map(|arm| (side, arm))
         };
         let found = absorbs(1).or_else(|| absorbs(0).filter(|_| op.is_commutative()));
-        let Some((side, arm)) = found.filter(|_| ty != Type::BOOL && function.block_of(value) != Block::NONE) else { continue };
+        let Some((side, arm)) = found.filter(|_| ty != Type::BOOL && function.block_of(value) != Block::NONE) else {
+            continue;
+        };
         let (select, other) = (function.operand(value, side), function.operand(value, 1 - side));
         // The select's record becomes the operation, so every use count stays but that of `other`.
         let mut operands: [Value; 3] = function.unpack(select);
@@ -137,7 +144,8 @@ impl Converter<'_, '_> {
     /// The arm that holds the only use of a pure instruction.
     fn only_arm(&self, value: Value) -> Option<Block> {
         let Use { user, index, .. } = self.users[value];
-        let mut block = self.function.block_of(user.some().filter(|_| self.uses[value] == 1 && self.function.op(value).is_pure())?);
+        let mut block =
+            self.function.block_of(user.some().filter(|_| self.uses[value] == 1 && self.function.op(value).is_pure())?);
         if self.function.op(user) == Op::Phi {
             block = self.function.predecessors(block)[index].block;
         }

@@ -38,7 +38,8 @@ pub(super) fn find_splittable<'a>(function: &Function<'a>, uses: &Table<'_, Valu
             // Shared parts of shared conditions would multiply.
             let flat = || uses[value] <= MOST_TESTS && !parts(function, value).any(is_compound);
             let whole = is_compound(value) && tests[value] == uses[value] && (uses[value] == 1 || flat());
-            let test = |condition: Value| tests[condition] += u32::from(!loops.leaves(block, function.block_of(condition)));
+            let test =
+                |condition: Value| tests[condition] += u32::from(!loops.leaves(block, function.block_of(condition)));
             if whole {
                 splittable.insert(value);
                 parts(function, value).for_each(test);
@@ -69,7 +70,8 @@ pub(super) fn split_branches(function: &mut Function<'_>, splittable: &BitSet<'_
             continue;
         };
         let (settled, open) = (usize::from(!junction.settled_by), usize::from(junction.settled_by));
-        let (target, operands) = (function.successor(block, settled), Vec::collect(function.arena(), incoming(function, block, settled))?);
+        let (target, operands) =
+            (function.successor(block, settled), Vec::collect(function.arena(), incoming(function, block, settled))?);
         let second = function.split_edge(block, open)?;
         function.add_edge(second, target)?;
         give_to_phis(function, target, &operands)?;

@@ -58,7 +58,9 @@ impl Rules<'_, '_> {
             }
             (_, Op::Select) => {
                 let [condition, if_true, if_false] = function.unpack(left);
-                match [if_true, if_false].map(|arm| Some(predicate.holds(function.as_constant(arm)?, number, ty.bits()))) {
+                match [if_true, if_false]
+                    .map(|arm| Some(predicate.holds(function.as_constant(arm)?, number, ty.bits())))
+                {
                     [Some(first), Some(second)] if first == second => self.number(first.into()),
                     [Some(first), Some(_)] => self.truth(condition, first),
                     _ => Step::Keep,

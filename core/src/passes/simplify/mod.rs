@@ -82,16 +82,34 @@ struct Sweep<'s, 'a> {
 }
 
 impl<'s, 'a> Sweep<'s, 'a> {
-    fn new(function: &'s mut Function<'a>, module: &'s Module<'a>, dominators: &'s Dominators<'a>, mode: Mode) -> Result<Self> {
+    fn new(
+        function: &'s mut Function<'a>,
+        module: &'s Module<'a>,
+        dominators: &'s Dominators<'a>,
+        mode: Mode,
+    ) -> Result<Self> {
         let (arena, count) = (function.arena(), function.value_count());
-        let (instances, truths) = (Map::with_capacity(arena, count / 2)?, Table::filled(arena, count, (Block::NONE, false))?);
+        let (instances, truths) =
+            (Map::with_capacity(arena, count / 2)?, Table::filled(arena, count, (Block::NONE, false))?);
         let (simplified, shared, folded_branches) = (0, 0, 0);
-        Ok(Self { function, module, dominators, mode, instances, truths, simplified, shared, folded_branches, again: false })
+        Ok(Self {
+            function,
+            module,
+            dominators,
+            mode,
+            instances,
+            truths,
+            simplified,
+            shared,
+            folded_branches,
+            again: false,
+        })
     }
 
     fn run(&mut self) -> Result {
         let dominators = self.dominators;
-        for block in (0..self.function.block_count() as u32).map(Block).filter(|&block| !dominators.is_reachable(block)) {
+        for block in (0..self.function.block_count() as u32).map(Block).filter(|&block| !dominators.is_reachable(block))
+        {
             self.function.clear_block(block);
         }
         for &block in dominators.preorder() {
@@ -126,7 +144,8 @@ impl<'s, 'a> Sweep<'s, 'a> {
 
     fn clear(&mut self, block: Block) {
         let position = self.dominators.position(block);
-        self.again |= self.function.successors(block).iter().any(|edge| self.dominators.position(edge.block) < position);
+        self.again |=
+            self.function.successors(block).iter().any(|edge| self.dominators.position(edge.block) < position);
         self.function.clear_block(block);
     }
 
@@ -184,7 +203,9 @@ impl<'s, 'a> Sweep<'s, 'a> {
                 self.simplified += 1;
                 return Ok(());
             }
-            Simplified::Expression(simpler) if self.mode == Mode::Rewrite && simpler != Expression::of(self.function, value) => {
+            Simplified::Expression(simpler)
+                if self.mode == Mode::Rewrite && simpler != Expression::of(self.function, value) =>
+            {
                 simpler.write_to(self.function, value)?;
                 self.simplified += 1;
                 simpler
@@ -219,12 +240,17 @@ impl<'s, 'a> Sweep<'s, 'a> {
     /// The outcome of the opposite comparison, if a branch has settled that.
     fn opposite(&self, expression: Expression, block: Block) -> Option<bool> {
         let Op::Compare(predicate) = expression.op else { return None };
-        self.truth(*self.instances.get(&Expression { op: Op::Compare(predicate.inverse()), ..expression }.key())?, block)
+        self.truth(
+            *self.instances.get(&Expression { op: Op::Compare(predicate.inverse()), ..expression }.key())?,
+            block,
+        )
     }
 
     fn visit_branch(&mut self, branch: Value, block: Block) -> Result {
         let mut tested = self.function.operand(branch, 0);
-        if let (Op::Branch(chance), Some((negated, 1))) = (self.function.op(branch), self.function.with_constant(tested, Op::Xor)) {
+        if let (Op::Branch(chance), Some((negated, 1))) =
+            (self.function.op(branch), self.function.with_constant(tested, Op::Xor))
+        {
             self.function.rewrite(branch, Op::Branch(chance.inverse()), &[negated])?;
             self.function.swap_successors(block, 0, 1);
             self.simplified += 1;
@@ -233,7 +259,8 @@ impl<'s, 'a> Sweep<'s, 'a> {
         let tested = self.settled(tested, block)?;
         if let Some(taken) = self.function.taken_successor(branch, tested) {
             let position = self.dominators.position(block);
-            self.again |= self.function.successors(block).iter().any(|edge| self.dominators.position(edge.block) <= position);
+            self.again |=
+                self.function.successors(block).iter().any(|edge| self.dominators.position(edge.block) <= position);
             self.function.keep_only_successor(block, taken)?;
             self.folded_branches += 1;
         }

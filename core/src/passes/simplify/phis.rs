@@ -24,7 +24,9 @@ pub(super) fn only_source(function: &Function<'_>, dominators: &Dominators<'_>, 
             match function.op(operand) {
                 _ if Some(operand) == source || web.contains(&operand) => {}
                 Op::Undefined => undefined = Some(operand),
-                Op::Phi if !available(operand) && function.operand_count(operand) <= MOST_OPERANDS => web.push(operand).ok()?,
+                Op::Phi if !available(operand) && function.operand_count(operand) <= MOST_OPERANDS => {
+                    web.push(operand).ok()?
+                }
                 _ if source.is_none() && available(operand) => source = Some(operand),
                 _ => return None,
             }
@@ -32,7 +34,9 @@ pub(super) fn only_source(function: &Function<'_>, dominators: &Dominators<'_>, 
         next += 1;
     }
     // Keeping an instruction's value alive along a path that did not need it only costs a register.
-    source.filter(|&source| undefined.is_none() || matches!(function.op(source), Op::Constant(_) | Op::Address(..))).or(undefined.filter(|_| source.is_none()))
+    source
+        .filter(|&source| undefined.is_none() || matches!(function.op(source), Op::Constant(_) | Op::Address(..)))
+        .or(undefined.filter(|_| source.is_none()))
 }
 
 /// Makes `second` mean `first` if the two phis, which stand in one block, are always equal.
@@ -43,7 +47,8 @@ pub(super) fn merge_if_equal(function: &mut Function<'_>, first: Value, second: 
         let op = function.op(one);
         let comparable = match op {
             Op::Phi => {
-                function.block_of(one) == function.block_of(other) && (next == 0 || function.operand_count(one) <= MOST_OPERANDS)
+                function.block_of(one) == function.block_of(other)
+                    && (next == 0 || function.operand_count(one) <= MOST_OPERANDS)
             }
             _ => op.is_pure() && op != Op::Freeze,
         };

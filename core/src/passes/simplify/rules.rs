@@ -19,7 +19,11 @@ pub(crate) enum Simplified {
 }
 
 /// The simplest form of `expression`, which may be itself.
-pub(crate) fn simplify(function: &mut Function<'_>, module: &Module<'_>, mut expression: Expression) -> Result<Simplified> {
+pub(crate) fn simplify(
+    function: &mut Function<'_>,
+    module: &Module<'_>,
+    mut expression: Expression,
+) -> Result<Simplified> {
     for _ in 0..MOST_STEPS {
         expression = match (Rules { function, ty: expression.ty }).step(module, expression) {
             Step::Keep => break,
@@ -137,7 +141,12 @@ impl Rules<'_, '_> {
     /// `left op number`, with a constant as wide as `left`.
     pub fn becomes_with(&self, op: Op, left: Value, number: u64) -> Step {
         let ty = self.function.ty(left);
-        Step::WithConstant(Expression::new(op, self.ty, &[left]), 1, if op == Op::PtrAdd { ty.as_int() } else { ty }, number)
+        Step::WithConstant(
+            Expression::new(op, self.ty, &[left]),
+            1,
+            if op == Op::PtrAdd { ty.as_int() } else { ty },
+            number,
+        )
     }
 
     /// The operands of `value`, if it is an `op` of two.
@@ -194,14 +203,18 @@ impl Rules<'_, '_> {
         };
         let signed_wrap = if sign_extend(number, bits as u32) > 0 { Flags::NO_SIGNED_WRAP } else { Flags::empty() };
         match (op, number) {
-            (Add | Sub | Or | Xor | Shl | LShr | AShr | UMax | UAddSat | USubSat | SAddSat | SSubSat, 0) => Step::Value(left),
+            (Add | Sub | Or | Xor | Shl | LShr | AShr | UMax | UAddSat | USubSat | SAddSat | SSubSat, 0) => {
+                Step::Value(left)
+            }
             (Mul | UDiv | SDiv, 1) => Step::Value(left),
             (Mul | And | UMin | UMulHigh | SMulHigh, 0) | (URem | SRem, 1) => self.number(0),
             (And | UMin, _) if number == all => Step::Value(left),
             (Or | UMax, _) if number == all => Step::Value(right),
             (Shl | LShr | AShr, _) if number >= bits => self.number(0),
             (Sub, _) => keeping(self.becomes_with(Add, left, number.wrapping_neg()), signed_wrap),
-            (Mul, _) if number == all => Step::WithConstant(Expression::new(Sub, self.ty, &[left, left]), 0, self.ty, 0),
+            (Mul, _) if number == all => {
+                Step::WithConstant(Expression::new(Sub, self.ty, &[left, left]), 0, self.ty, 0)
+            }
             (Mul, _) if number.is_power_of_two() => {
                 keeping(self.becomes_with(Shl, left, number.ilog2().into()), signed_wrap | Flags::NO_UNSIGNED_WRAP)
             }
@@ -213,7 +226,9 @@ impl Rules<'_, '_> {
             (Xor, 1) if let Compare(predicate) = self.function.op(left) => {
                 self.becomes(Compare(predicate.inverse()), &self.function.unpack::<2>(left))
             }
-            _ if self.function.operand_count(left) == 2 && self.function.op(left).is_pure() => self.nested(op, left, number),
+            _ if self.function.operand_count(left) == 2 && self.function.op(left).is_pure() => {
+                self.nested(op, left, number)
+            }
             _ => Step::Keep,
         }
     }
@@ -240,7 +255,9 @@ impl Rules<'_, '_> {
             (Shl, Shl) | (LShr, LShr) => self.becomes_with(op, source, (first + second).min(bits)),
             (AShr, AShr) => self.becomes_with(AShr, source, (first + second).min(bits - 1)),
             (Shl, LShr) if first == second => self.becomes_with(And, source, all >> first),
-            (LShr | AShr, Shl) if first == second && self.function.flags(left).contains(Flags::EXACT) => Step::Value(source),
+            (LShr | AShr, Shl) if first == second && self.function.flags(left).contains(Flags::EXACT) => {
+                Step::Value(source)
+            }
             (LShr | AShr, Shl) if first == second => self.becomes_with(And, source, all << first),
             (LShr, And) if all >> first & !second == 0 => Step::Value(left),
             (Shl, And) if all << first & all & !second == 0 => Step::Value(left),
@@ -305,14 +322,16 @@ impl Rules<'_, '_> {
             }
             // Two parts of one number are put together again.
             (Or | Xor | Add, And)
-                if let (Some(mask), Some((source, other_mask))) = (function.as_constant(second), self.with_number(right, And))
+                if let (Some(mask), Some((source, other_mask))) =
+                    (function.as_constant(second), self.with_number(right, And))
                     && source == first
                     && (op == Or || mask & other_mask == 0) =>
             {
                 self.becomes_with(And, source, mask | other_mask)
             }
             (Or | Xor | Add, Shl)
-                if let (Some(up), Some((source, down))) = (function.as_constant(second), self.with_number(right, LShr))
+                if let (Some(up), Some((source, down))) =
+                    (function.as_constant(second), self.with_number(right, LShr))
                     && source == first
                     && up != 0
                     && down != 0
@@ -332,7 +351,9 @@ impl Rules<'_, '_> {
             // Within the variable, every relocation can encode the offset.
             Op::Address(symbol, offset)
                 if let Some(sum) = bytes.checked_add(offset.into()).and_then(|sum| i32::try_from(sum).ok())
-                    && module[symbol].variable().is_some_and(|variable| (0..=variable.bytes).contains(&(sum as u64))) =>
+                    && module[symbol]
+                        .variable()
+                        .is_some_and(|variable| (0..=variable.bytes).contains(&(sum as u64))) =>
             {
                 Step::Floating(Op::Address(symbol, sum))
             }
@@ -340,7 +361,12 @@ impl Rules<'_, '_> {
                 let both = expression.flags & function.flags(base);
                 let flags = if both.contains(Flags::IN_BOUNDS) { both } else { both & Flags::NO_UNSIGNED_WRAP };
                 let sum = truncate(first.wrapping_add(bytes as u64), self.ty.bits());
-                Step::WithConstant(Expression { flags, ..Expression::new(Op::PtrAdd, self.ty, &[source]) }, 1, self.ty.as_int(), sum)
+                Step::WithConstant(
+                    Expression { flags, ..Expression::new(Op::PtrAdd, self.ty, &[source]) },
+                    1,
+                    self.ty.as_int(),
+                    sum,
+                )
             }
             _ => Step::Keep,
         }
