@@ -7,12 +7,15 @@ mod conditions;
 mod counters;
 mod demanded;
 mod dominators;
+mod epochs;
 mod frequencies;
 mod graph;
 mod knowledge;
 mod known;
 mod loops;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 pub use aliases::{Aliases, Extent, Object};
@@ -20,6 +23,7 @@ pub use call_graph::{CallGraph, Usage};
 pub(crate) use conditions::{Junction, edge_condition, entry_edge, implied_conditions};
 pub use demanded::Demanded;
 pub use dominators::Dominators;
+pub(crate) use epochs::Epochs;
 pub use frequencies::{Frequencies, Hint};
 pub use graph::Graph;
 pub use knowledge::Knowledge;

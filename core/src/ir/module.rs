@@ -157,6 +157,7 @@ impl<'a> Module<'a> {
             align_log2: 0,
             section: None,
             comdat: None,
+            group: None,
             place: Place::default(),
             regions: Regions::all(),
             footprint: Footprint::UNKNOWN,

@@ -166,6 +166,13 @@ pub struct Variable<'a> {
     pub data: Option<Data<'a>>,
 }
 
+impl Variable<'_> {
+    /// Whether it starts as all zeros, or is only declared.
+    pub fn is_zero(&self) -> bool {
+        self.data.as_ref().is_none_or(|data| data.references.is_empty() && data.bytes.iter().all(|&byte| byte == 0))
+    }
+}
+
 #[derive(Debug)]
 pub enum SymbolKind<'a> {
     /// Named, and not yet declared; or removed from the module.
@@ -200,6 +207,9 @@ pub struct SymbolInfo<'a> {
     pub align_log2: u8,
     pub section: Option<&'a [u8]>,
     pub comdat: Option<&'a [u8]>,
+    /// The first variable of a section that several were moved into, and this one's distance from
+    /// it. Code may reach it through a neighbour, so it must not be removed or resized.
+    pub group: Option<(Symbol, u32)>,
     pub place: Place,
     /// For a variable, where it may lie. A pass that lets its address escape makes this all regions,
     /// and forgets every footprint.

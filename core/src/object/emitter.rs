@@ -80,10 +80,6 @@ pub(super) fn is_emitted(module: &Module<'_>, symbol: ir::Symbol) -> bool {
     module[symbol].is_defined() && module[symbol].linkage != Linkage::AvailableExternally
 }
 
-fn is_zero(variable: &Variable<'_>) -> bool {
-    variable.data.as_ref().is_none_or(|data| data.references.is_empty() && data.bytes.iter().all(|&byte| byte == 0))
-}
-
 impl<'a> Emitter<'a> {
     pub fn new(arena: &'a Arena, conventions: Conventions) -> Self {
         Self {
@@ -194,9 +190,9 @@ impl<'a> Emitter<'a> {
                     error!(module.arena(), Unsupported, "{} in address space {}", Lossy(info.name), info.address_space)
                 })?
             }
-            Some(variable) if variable.thread_model.is_some() => [".tdata.", ".tbss."][usize::from(is_zero(variable))],
+            Some(variable) if variable.thread_model.is_some() => [".tdata.", ".tbss."][usize::from(variable.is_zero())],
             Some(variable) if variable.constant => [".rodata.", ".data.rel.ro."][usize::from(moves(variable))],
-            Some(variable) => [".data.", ".bss."][usize::from(is_zero(variable))],
+            Some(variable) => [".data.", ".bss."][usize::from(variable.is_zero())],
         };
         let (kind, flags) = implied_by_name(prefix.as_bytes());
         let Some(name) = info.section else { return self.section_for(module, symbol, prefix, kind, flags | SHF_ALLOC) };
@@ -306,7 +302,7 @@ impl<'a> Emitter<'a> {
         let section = &mut self.object.sections[home];
         section.align(info.align_log2);
         let start = section.size();
-        if let Some(data) = variable.data.as_ref().filter(|_| !is_zero(variable)) {
+        if let Some(data) = variable.data.as_ref().filter(|_| !variable.is_zero()) {
             if section.kind == SHT_NOBITS {
                 let (name, section) = (Lossy(info.name), Lossy(section.name));
                 return Err(error!(module.arena(), Invalid, "{name} has an initial value, but {section} holds none"));

@@ -5,11 +5,13 @@
 //! assumed a wide machine leaves on a narrow one. They test [`Facts`](crate::facts::Facts), never
 //! the architecture.
 
+mod addresses;
 mod cost;
 mod dead_code;
 mod duplicate;
 mod memory;
 mod narrow;
+mod phi_simplify;
 mod program;
 mod select_branches;
 mod simplify;
@@ -19,11 +21,10 @@ mod thaw;
 mod thread_jumps;
 mod tidy_graph;
 
-pub use program::optimize_module;
-
+use self::addresses::{global_layout, global_offsets, nary_reassociate, split_gep};
 use crate::Result;
 use crate::context::{Context, Pass};
-use crate::facts::Level;
+use crate::facts::{Goal, Level};
 use crate::ir::Function;
 
 /// Every pass over one function that can be asked for by name.
@@ -31,6 +32,10 @@ pub const ALL: &[&Pass] = &[
     &dead_code::PASS,
     &memory::promote_slots::PASS,
     &narrow::PASS,
+    &global_offsets::PASS,
+    &nary_reassociate::PASS,
+    &phi_simplify::PASS,
+    &split_gep::PASS,
     &select_branches::PASS,
     &simplify::PASS,
     &simplify::VALUE_NUMBERING,
@@ -44,12 +49,21 @@ pub fn named(name: &str) -> Option<&'static Pass> {
     ALL.iter().copied().find(|pass| pass.name == name)
 }
 
+/// Works on the whole program, before any function is compiled.
+pub fn optimize_module(context: &mut Context<'_, '_>) -> Result {
+    program::optimize_module(context)?;
+    if context.level == Level::O0 { Ok(()) } else { context.timed(global_offsets::PASS.name, global_layout::run) }
+}
+
 /// Optimises a function that has not been legalised.
 pub fn optimize<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result {
     if context.level == Level::O0 {
         return Ok(());
     }
     context.run(&simplify::PASS, function)?;
+    context.run(&split_gep::AFTER_NUMBERING, function)?;
+    context.run(&nary_reassociate::PASS, function)?;
+    context.run(&phi_simplify::PASS, function)?;
     if context.run(&thread_jumps::PASS, function)? {
         context.run(&thread_jumps::PASS, function)?;
     }
@@ -66,13 +80,16 @@ pub fn finish<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) ->
     } else {
         function.remove_unreachable()?;
     }
-    let branched = !context.facts.conditional_move && context.run(&select_branches::PASS, function)?;
-    if branched && optimizing {
+    let branched = optimizing && !context.facts.conditional_move && context.run(&select_branches::PASS, function)?;
+    if branched {
         context.run(&thread_jumps::PASS, function)?;
     }
     context.run(&sink::PASS, function)?;
     if branched {
         context.run(&tidy_graph::PASS, function)?;
+    }
+    if optimizing && !(context.facts.absolute_addressing && context.goal(function.symbol) == Goal::Speed) {
+        context.run(&global_offsets::PASS, function)?;
     }
     Ok(())
 }

@@ -14,7 +14,7 @@
 
 use super::simplify::Expression;
 use crate::Result;
-use crate::analysis::{Dominators, Loops};
+use crate::analysis::{Dominators, Epochs, Loops};
 use crate::context::{Context, Pass};
 use crate::facts::Facts;
 use crate::ir::{Block, Builder, Function, Op, Value};
@@ -40,7 +40,7 @@ fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result
     let none = Uses { block: Block::NONE, count: 0, user: Value::NONE };
     let mut sinker = Sinker {
         uses: Table::filled(function.arena(), function.value_count(), none)?,
-        memory: memory_states(function, &dominators)?,
+        memory: Epochs::new(function, &loops, |value| function.op(value).has_effect())?,
         function,
         facts: context.facts,
         dominators: &dominators,
@@ -56,26 +56,13 @@ fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result
     Ok(sunk + conditions != 0)
 }
 
-/// For the start and the end of each block, the last point at which memory may have changed.
-fn memory_states<'a>(function: &Function<'a>, dominators: &Dominators<'_>) -> Result<Table<'a, Block, [Value; 2]>> {
-    let mut states = Table::filled(function.arena(), function.block_count(), [Value::NONE; 2])?;
-    for &block in dominators.preorder() {
-        let mut entering = function.predecessors(block).iter().map(|edge| states[edge.block][1]);
-        let common = entering.next().filter(|&first| first != Value::NONE && entering.all(|other| other == first));
-        let start = common.unwrap_or(function.terminator(block));
-        let write = function.instructions_backward(block).skip(1).find(|&value| function.op(value).has_effect());
-        states[block] = [start, write.unwrap_or(start)];
-    }
-    Ok(states)
-}
-
 struct Sinker<'s, 'a> {
     function: &'s mut Function<'a>,
     facts: Facts,
     dominators: &'s Dominators<'a>,
     loops: &'s Loops<'a>,
     uses: Table<'a, Value, Uses>,
-    memory: Table<'a, Block, [Value; 2]>,
+    memory: Epochs<'a>,
 }
 
 impl Sinker<'_, '_> {
@@ -126,7 +113,7 @@ impl Sinker<'_, '_> {
         };
         let is_load = !self.function.op(value).is_pure();
         if target == home
-            || is_load && self.memory[target][0] != self.memory[home][1]
+            || is_load && self.memory.at_start(target) != self.memory.at_end(home)
             || !self.pays(value, home, target)
         {
             return false;

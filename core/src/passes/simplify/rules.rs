@@ -211,6 +211,11 @@ impl Rules<'_, '_> {
             (And | UMin, _) if number == all => Step::Value(left),
             (Or | UMax, _) if number == all => Step::Value(right),
             (Shl | LShr | AShr, _) if number >= bits => self.number(0),
+            (AShr, _)
+                if self.function.op(left) == SExt && self.function.ty(self.function.operand(left, 0)) == Type::BOOL =>
+            {
+                Step::Value(left)
+            }
             (Sub, _) => keeping(self.becomes_with(Add, left, number.wrapping_neg()), signed_wrap),
             (Mul, _) if number == all => {
                 Step::WithConstant(Expression::new(Sub, self.ty, &[left, left]), 0, self.ty, 0)
@@ -253,6 +258,7 @@ impl Rules<'_, '_> {
             (Or, And) if first & second == second => self.number(second),
             (And, Or) if first | second == all => self.becomes_with(Or, source, second),
             (Shl, Shl) | (LShr, LShr) => self.becomes_with(op, source, (first + second).min(bits)),
+            (AShr, AShr) if first == bits - 1 => Step::Value(left),
             (AShr, AShr) => self.becomes_with(AShr, source, (first + second).min(bits - 1)),
             (Shl, LShr) if first == second => self.becomes_with(And, source, all >> first),
             (LShr | AShr, Shl) if first == second && self.function.flags(left).contains(Flags::EXACT) => {
