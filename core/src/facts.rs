@@ -44,6 +44,8 @@ pub struct Facts {
     pub barrel_shifter: bool,
     /// Whether a select is cheaper than a branch.
     pub conditional_move: bool,
+    /// Whether constants should stay in program memory, from where loads can reach them.
+    pub constants_in_flash: bool,
 }
 
 impl Facts {
@@ -62,6 +64,7 @@ impl Facts {
             divider: true,
             barrel_shifter: true,
             conditional_move: false,
+            constants_in_flash: false,
         }
     }
 

@@ -5,7 +5,7 @@
 //! callees come first. Linear in the module. Every body must be in the module while it is built.
 
 use crate::Result;
-use crate::ir::{Function, Module, Op, Symbol, SymbolKind};
+use crate::ir::{Function, Module, Op, Symbol, SymbolInfo, SymbolKind};
 use crate::memory::{Map, Table, Vec};
 
 /// How a symbol is used, and for a function, what it uses.
@@ -20,6 +20,8 @@ pub struct Usage {
     pub address_taken: bool,
     /// Whether data, an alias or anything outside the module's bodies may name it.
     pub named_outside_code: bool,
+    /// Whether anything but the module's own code and data may name it.
+    pub named_outside_module: bool,
     /// Whether it can reach itself through direct calls.
     pub recursive: bool,
     /// Whether it calls through a pointer.
@@ -55,7 +57,13 @@ impl<'a> CallGraph<'a> {
     /// A symbol made since the graph was built counts as having its address taken.
     #[inline]
     pub fn usage(&self, symbol: Symbol) -> Usage {
-        let unknown = Usage { reachable: true, address_taken: true, named_outside_code: true, ..Usage::default() };
+        let unknown = Usage {
+            reachable: true,
+            address_taken: true,
+            named_outside_code: true,
+            named_outside_module: true,
+            ..Usage::default()
+        };
         self.usage.get(symbol).copied().unwrap_or(unknown)
     }
 
@@ -116,6 +124,12 @@ impl<'a> CallGraph<'a> {
     }
 }
 
+/// Whether later stages may add calls of it.
+fn is_support_routine(info: &SymbolInfo<'_>) -> bool {
+    info.function().is_some()
+        && (info.name.starts_with(b"__") || matches!(info.name, b"memcpy" | b"memmove" | b"memset"))
+}
+
 struct Walk<'m, 'a> {
     graph: CallGraph<'a>,
     module: &'m Module<'a>,
@@ -139,15 +153,18 @@ impl Walk<'_, '_> {
                 self.reach(symbol)?;
             }
         }
-        module.symbols().filter(|&symbol| module[symbol].pinned).try_for_each(|symbol| self.expose(symbol))?;
+        module.symbols().filter(|&symbol| module[symbol].pinned).try_for_each(|symbol| self.export(symbol))?;
         for structor in module.constructors.iter().chain(&module.destructors) {
-            self.expose(structor.function)?;
+            self.export(structor.function)?;
             self.expose(structor.associated)?;
         }
 
         while let Some(symbol) = self.pending.pop() {
             ring[symbol].some().map_or(Ok(()), |member| self.reach(member))?;
-            self.graph.usage[symbol].named_outside_code |= !module[symbol].linkage.is_local();
+            let usage = &mut self.graph.usage[symbol];
+            usage.named_outside_module |= !module[symbol].linkage.is_local() || is_support_routine(&module[symbol]);
+            usage.named_outside_code |= usage.named_outside_module;
+            usage.address_taken |= is_support_routine(&module[symbol]);
             match &module[symbol].kind {
                 SymbolKind::Absent => {}
                 SymbolKind::Function(_) => module.body(symbol).map_or(Ok(()), |body| self.scan(body))?,
@@ -191,6 +208,11 @@ impl Walk<'_, '_> {
         }
         self.graph.usage[body.symbol].callees = (start, self.graph.callees.len() as u32);
         Ok(())
+    }
+
+    fn export(&mut self, symbol: Symbol) -> Result {
+        self.graph.usage[symbol].named_outside_module = true;
+        self.expose(symbol)
     }
 
     fn expose(&mut self, symbol: Symbol) -> Result {

@@ -9,6 +9,7 @@ mod addresses;
 mod cost;
 mod dead_code;
 mod duplicate;
+mod loops;
 mod memory;
 mod narrow;
 mod phi_simplify;
@@ -30,6 +31,13 @@ use crate::ir::Function;
 /// Every pass over one function that can be asked for by name.
 pub const ALL: &[&Pass] = &[
     &dead_code::PASS,
+    &loops::licm::PASS,
+    &loops::promote::PASS,
+    &loops::rotate::PASS,
+    &loops::strength::PASS,
+    &loops::unroll::PASS,
+    &memory::dead_stores::PASS,
+    &memory::forward::PASS,
     &memory::promote_slots::PASS,
     &narrow::PASS,
     &global_offsets::PASS,
@@ -61,12 +69,14 @@ pub fn optimize<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) 
         return Ok(());
     }
     context.run(&simplify::PASS, function)?;
+    loops::restructure(function, context)?;
     context.run(&split_gep::AFTER_NUMBERING, function)?;
     context.run(&nary_reassociate::PASS, function)?;
     context.run(&phi_simplify::PASS, function)?;
     if context.run(&thread_jumps::PASS, function)? {
         context.run(&thread_jumps::PASS, function)?;
     }
+    loops::reduce(function, context)?;
     context.run(&narrow::PASS, function)?;
     Ok(())
 }

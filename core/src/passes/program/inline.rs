@@ -65,11 +65,10 @@ pub(super) fn run<'a>(context: &mut Context<'_, 'a>, graph: &CallGraph<'a>, heat
             continue;
         }
         let Some(mut caller) = context.module.take_body(symbol) else { continue };
-        let count = inliner.inline_into(&mut caller, context)?;
+        let count = context.timed(NAME, |context| inliner.inline_into(&mut caller, context))?;
         if count > 0 {
             caller.remove_unreachable()?;
             tidy(&mut caller, context)?;
-            caller = caller.compacted()?;
         }
         inlined += count;
         context.module.define(caller)?;

@@ -1,44 +1,104 @@
 //! Passes over the whole program.
 
+mod flash;
+mod flow;
 mod footprints;
 mod heat;
 mod inline;
+mod merge;
+mod propagate;
+mod signatures;
 mod splice;
+mod substitute;
 mod unused;
 
-use super::memory::promote_slots;
+use super::memory::{self, promote_slots};
+use super::simplify;
 use crate::Result;
+use crate::analysis::CallGraph;
 use crate::context::Context;
 use crate::facts::Level;
-use crate::ir::Function;
+use crate::ir::{Function, Symbol};
+use crate::memory::Vec;
 use heat::Heat;
 use unused::drop_unused;
 
-/// Works on the whole program, before any function is compiled.
-pub fn optimize_module(context: &mut Context<'_, '_>) -> Result {
+/// Constants make calls direct and callees small, and inlining these brings out more constants.
+const MOST_ROUNDS: u32 = 2;
+
+pub(super) fn optimize_module(context: &mut Context<'_, '_>) -> Result {
     let mut graph = context.timed("drop-unused", drop_unused)?;
     for &symbol in graph.callees_first() {
         let Some(mut function) = context.module.take_body(symbol) else { continue };
         if context.run(&promote_slots::PASS, &mut function)? {
             tidy(&mut function, context)?;
-            function = function.compacted()?;
         }
         context.module.define(function)?;
     }
-    let thorough = context.facts.is_narrow() && context.level != Level::O0;
-    let heat = (thorough && context.level == Level::O2).then(|| Heat::new(context.module, &graph)).transpose()?;
-    if context.timed("inline", |context| inline::run(context, &graph, heat.as_ref()))? {
-        graph = context.timed("drop-unused", drop_unused)?;
+    inline_calls(context, &mut graph, false)?;
+    if context.level == Level::O0 {
+        return Ok(());
     }
-    if thorough {
+    if context.facts.is_narrow() {
+        for _ in 0..MOST_ROUNDS {
+            if !specialize(context, &mut graph)? {
+                break;
+            }
+            inline_calls(context, &mut graph, false)?;
+        }
+        if context.timed("merge", |context| merge::run(context, &graph))? {
+            graph = context.timed("drop-unused", drop_unused)?;
+        }
+        if context.level == Level::O2 {
+            inline_calls(context, &mut graph, true)?;
+        }
+        if context.facts.constants_in_flash {
+            context.timed("constants-in-flash", |context| flash::run(context, &graph))?;
+        }
         context.timed("footprints", |context| footprints::record(context.module, &graph))?;
     }
     Ok(())
 }
 
+fn inline_calls<'a>(context: &mut Context<'_, 'a>, graph: &mut CallGraph<'a>, for_speed: bool) -> Result {
+    let heat = for_speed.then(|| context.timed("inline", |context| Heat::new(context.module, graph))).transpose()?;
+    if inline::run(context, graph, heat.as_ref())? {
+        *graph = context.timed("drop-unused", drop_unused)?;
+    }
+    Ok(())
+}
+
+/// Fits functions and data to the way that they are used. Returns whether anything changed.
+fn specialize<'a>(context: &mut Context<'_, 'a>, graph: &mut CallGraph<'a>) -> Result<bool> {
+    let propagated = context.timed("propagate", |context| propagate::run(context, graph))?;
+    let any = propagated.is_some();
+    if any {
+        *graph = context.timed("drop-unused", drop_unused)?;
+    }
+    let mut changed: Vec<Symbol> = context.timed("signatures", |context| signatures::run(context, graph))?;
+    changed.extend(propagated.into_iter().flatten())?;
+    changed.sort_unstable();
+    changed.dedup_by(|first, second| first == second);
+    for &symbol in &changed {
+        let Some(mut function) = context.module.take_body(symbol) else { continue };
+        tidy(&mut function, context)?;
+        context.module.define(function)?;
+    }
+    if !changed.is_empty() {
+        *graph = context.timed("drop-unused", drop_unused)?;
+    }
+    Ok(any || !changed.is_empty())
+}
+
 /// Folds what a change to a function has exposed, so that its size can be judged.
 fn tidy<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result {
-    context.run(&promote_slots::PASS, function)?;
-    context.run(&super::simplify::PASS, function)?;
+    context.run(&simplify::PASS, function)?;
+    if context.run(&promote_slots::PASS, function)? {
+        context.run(&simplify::PASS, function)?;
+    }
+    if context.level != Level::O0 {
+        memory::optimize(function, context)?;
+    }
+    *function = function.compacted()?;
     Ok(())
 }

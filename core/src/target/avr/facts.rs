@@ -16,5 +16,6 @@ pub const fn facts(multiplier: bool) -> Facts {
         divider: false,
         barrel_shifter: false,
         conditional_move: false,
+        constants_in_flash: false,
     }
 }

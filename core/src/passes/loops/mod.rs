@@ -1,0 +1,37 @@
+//! Passes over loops.
+
+mod exit_test;
+mod induction;
+pub(super) mod licm;
+mod linear;
+mod nest;
+pub(super) mod promote;
+pub(super) mod rotate;
+pub(super) mod strength;
+pub(super) mod unroll;
+
+use super::{memory, simplify};
+use crate::Result;
+use crate::context::Context;
+use crate::ir::Function;
+
+/// Changes the shape of loops, and what they keep in memory. On a wide machine, LLVM has done that.
+pub(super) fn restructure<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result {
+    if !context.facts.is_narrow() {
+        return Ok(());
+    }
+    if context.run(&rotate::PASS, function)? {
+        context.run(&simplify::PASS, function)?;
+    }
+    if context.run(&promote::PASS, function)? | context.run(&unroll::PASS, function)? {
+        context.run(&simplify::PASS, function)?;
+    }
+    memory::optimize(function, context)
+}
+
+/// Makes the arithmetic in loops cheaper. Few passes can see through the result, so it comes late.
+pub(super) fn reduce<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result {
+    context.run(&licm::PASS, function)?;
+    context.run(&strength::PASS, function)?;
+    Ok(())
+}

@@ -1,0 +1,477 @@
+//! Sweeps the functions until nothing grows.
+
+use super::facts::Fact;
+use super::{Heap, Number, Object, Target};
+use crate::Result;
+use crate::analysis::{CallGraph, Known};
+use crate::ir::{
+    Attributes, Block, Flags, Function, Module, Op, Passing, Predicate, Symbol, SymbolKind, Type, Value, evaluate,
+};
+use crate::memory::{Table, Vec};
+
+/// How much work each value of the program pays for.
+const WORK_PER_VALUE: u64 = 200;
+const IN_PLACE: (i64, i64) = (0, 0);
+/// In how many sweeps a number may grow before it is widened.
+const PHI_PATIENCE: u8 = 1;
+const CALL_PATIENCE: u8 = 6;
+
+/// What is known inside one function that has been entered.
+struct Frame<'a> {
+    order: Vec<'a, Block>,
+    position: Table<'a, Block, u32>,
+    /// The sweep in which each block was reached; 0 if it has not been.
+    reached: Table<'a, Block, u32>,
+    facts: Table<'a, Value, Fact>,
+    /// The value of each parameter leaf, if the body uses it.
+    parameters: Vec<'a, Value>,
+    results: Vec<'a, Fact>,
+    callers: u64,
+    swept: u32,
+    is_stale: bool,
+}
+
+/// Functions are tracked by one bit each, which several share in a large program.
+pub(in crate::passes) struct Flow<'a> {
+    pub heap: Heap<'a>,
+    frames: Table<'a, Symbol, Option<Frame<'a>>>,
+    /// Whether a load that finds nothing stored gives up waiting for a store.
+    settling: bool,
+}
+
+fn bit(function: Symbol) -> u64 {
+    1 << (function.0 % 64)
+}
+
+impl<'a> Flow<'a> {
+    /// `None` if it takes too long.
+    pub fn solve(module: &Module<'a>, graph: &CallGraph<'a>) -> Result<Option<Self>> {
+        let mut flow = Self { heap: Heap::new(module)?, frames: Table::new(module.arena()), settling: false };
+        let mut budget = 0;
+        for symbol in module.symbols() {
+            flow.frames.push(None)?;
+            budget += WORK_PER_VALUE * module.body(symbol).map_or(1, |body| body.value_count() as u64);
+            if graph.usage(symbol).named_outside_module
+                || module[symbol].section.is_some() && module[symbol].function().is_none()
+            {
+                flow.heap.escape(Object(symbol.0))?;
+            }
+        }
+        loop {
+            let mut any = false;
+            for &symbol in graph.callees_first().iter().rev() {
+                flow.follow_escapes(module, graph)?;
+                while let Some(body) =
+                    module.body(symbol).filter(|_| flow.frames[symbol].as_ref().is_some_and(|frame| frame.is_stale))
+                {
+                    any = true;
+                    flow.sweep(module, body)?;
+                    if flow.heap.work > budget {
+                        return Ok(None);
+                    }
+                }
+            }
+            if !any && core::mem::replace(&mut flow.settling, true) {
+                return Ok(Some(flow));
+            }
+            flow.heap.stale |= if any { 0 } else { u64::MAX };
+        }
+    }
+
+    pub fn is_reached(&self, function: Symbol, block: Block) -> bool {
+        self.frames[function].as_ref().is_some_and(|frame| frame.reached[block] != 0)
+    }
+
+    /// For a value of a function that is reached.
+    pub fn of(&self, function: Symbol, value: Value) -> (Number, &[Target]) {
+        let fact = self.frames[function].as_ref().and_then(|frame| frame.facts.get(value)).unwrap_or(&Fact::ANY);
+        (fact.number, self.heap.targets(fact))
+    }
+
+    fn follow_escapes(&mut self, module: &Module<'a>, graph: &CallGraph<'a>) -> Result {
+        while let Some(object) = self.heap.escaping.pop() {
+            self.heap.escape_contents(object)?;
+            let symbol = Symbol(object.0);
+            if (symbol.0 as usize) >= module.symbol_count() {
+                continue;
+            }
+            if let SymbolKind::Alias { target, .. } = module[symbol].kind {
+                self.heap.escape(Object(target.0))?;
+            } else if let Some(body) = module.body(symbol) {
+                let mut frame = self.enter(module, body)?;
+                for &parameter in frame.parameters.iter().filter(|&&parameter| parameter != Value::NONE) {
+                    self.heap.join(&mut frame.facts[parameter], Fact::ANY, IN_PLACE, 0)?;
+                }
+                frame.results.iter().try_for_each(|&result| self.heap.escape_targets(result))?;
+                self.frames[symbol] = Some(Frame { is_stale: true, ..frame });
+            }
+        }
+        let stale = core::mem::take(&mut self.heap.stale);
+        for &symbol in graph.callees_first().iter().take(if stale == 0 { 0 } else { usize::MAX }) {
+            self.heap.work += 1;
+            if let Some(frame) = self.frames[symbol].as_mut().filter(|_| stale & bit(symbol) != 0) {
+                frame.is_stale = true;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes a function's frame, which is made on first use.
+    fn enter(&mut self, module: &Module<'a>, body: &Function<'a>) -> Result<Frame<'a>> {
+        if let Some(frame) = self.frames[body.symbol].take() {
+            return Ok(frame);
+        }
+        let (arena, first_slot) = (body.arena(), self.heap.object_count() as u32);
+        body.slots.keys().try_for_each(|_| self.heap.add_object(0).map(drop))?;
+        let (mut facts, mut parameters) = (Table::with_capacity(arena, body.value_count())?, Vec::new(arena));
+        for value in body.values() {
+            facts.push(match body.op(value) {
+                Op::Constant(_) => Fact::of(Number::exactly(body.ty(value), body.as_constant(value).unwrap_or(0))),
+                Op::WideConstant(_) => Fact::ANY,
+                Op::Undefined => Fact::of(Number::ZERO),
+                Op::Address(symbol, offset) => self.heap.address(module, symbol, offset.into())?,
+                Op::SlotAddress(slot) => self.heap.pointing_to(Target::at(Object(first_slot + slot.0), 0))?,
+                Op::Parameter(leaf) => {
+                    parameters.resize(parameters.len().max(leaf as usize + 1), Value::NONE)?;
+                    parameters[leaf as usize] = value;
+                    Fact::NONE
+                }
+                _ => Fact::NONE,
+            })?;
+        }
+        let mut reached = Table::filled(arena, body.block_count(), 0)?;
+        reached[Block::ENTRY] = self.heap.sweep;
+        let (order, results) = (body.reverse_postorder()?, Vec::new(arena));
+        let mut position = Table::filled(arena, body.block_count(), 0)?;
+        (0..).zip(&order).for_each(|(index, &block)| position[block] = index);
+        Ok(Frame { order, position, reached, facts, parameters, results, callers: 0, swept: 0, is_stale: true })
+    }
+
+    fn sweep(&mut self, module: &Module<'a>, body: &Function<'a>) -> Result {
+        let mut frame = self.enter(module, body)?;
+        self.heap.sweep += 1;
+        let since = core::mem::replace(&mut frame.swept, self.heap.sweep);
+        frame.is_stale = false;
+        let mut sweep = Sweep { flow: self, module, body, frame };
+        for position in 0..sweep.frame.order.len() {
+            let block = sweep.frame.order[position];
+            let reached = sweep.frame.reached[block];
+            for value in body.instructions(block).take(if reached == 0 { 0 } else { usize::MAX }) {
+                let is_fresh =
+                    reached >= since || body.operands(value).any(|operand| sweep.frame.facts[operand].grown >= since);
+                sweep.flow.heap.work += 1;
+                sweep.visit(value, is_fresh)?;
+            }
+        }
+        let frame = sweep.frame;
+        self.frames[body.symbol] = Some(frame);
+        Ok(())
+    }
+}
+
+struct Sweep<'s, 'a> {
+    flow: &'s mut Flow<'a>,
+    module: &'s Module<'a>,
+    body: &'s Function<'a>,
+    frame: Frame<'a>,
+}
+
+impl<'a> Sweep<'_, 'a> {
+    fn operand(&self, user: Value, index: usize) -> Fact {
+        self.frame.facts[self.body.operand(user, index)]
+    }
+
+    fn add(&mut self, value: Value, new: Fact) -> Result {
+        self.flow.heap.join(&mut self.frame.facts[value], new, IN_PLACE, u8::MAX).map(drop)
+    }
+
+    /// It `is_fresh` if an operand may have grown since it was last visited.
+    fn visit(&mut self, value: Value, is_fresh: bool) -> Result {
+        let (body, op) = (self.body, self.body.op(value));
+        match op {
+            Op::Phi | Op::Result(_) | Op::LifetimeStart | Op::LifetimeEnd => Ok(()),
+            _ if op.access().is_some_and(|access| !access.is_plain()) => self.give_up(value),
+            Op::Load(_) => self.load(value),
+            Op::MemCopy(_) | Op::MemMove(_) => self.copy(value),
+            Op::Call(_) => self.call(value),
+            Op::Return => self.leave(value),
+            _ if op.is_terminator() => self.branch(value),
+            _ if !is_fresh => Ok(()),
+            Op::Store(_) => {
+                let ty = body.accessed_type(value);
+                self.store(value, Some(ty), Some(ty.bytes().into()), self.operand(value, 1))
+            }
+            Op::MemSet(_) => {
+                let byte = self.operand(value, 1);
+                self.store(value, None, self.length(value), if byte.number.is_foreign() { Fact::ANY } else { byte })
+            }
+            Op::PtrAdd => self.offset(value),
+            Op::Select => {
+                let condition = self.operand(value, 0).number;
+                let arms = [1, 2].into_iter().filter(|&arm| condition.constant(Type::BOOL) != Some(arm as u64 - 1));
+                arms.into_iter().try_for_each(|arm| self.add(value, self.operand(value, arm)))
+            }
+            Op::Compare(predicate) if body.ty(body.operand(value, 0)).is_pointer() => {
+                self.compare_pointers(value, predicate)
+            }
+            Op::Bitcast if body.ty(value).is_pointer() && body.ty(body.operand(value, 0)).is_pointer() => {
+                self.add(value, self.operand(value, 0))
+            }
+            Op::ThreadLocal(variable) => self.flow.heap.escape(Object(variable.0)).and_then(|()| self.give_up(value)),
+            Op::Freeze => self.give_up(value),
+            _ if op.is_pure() && !body.operands(value).any(|operand| self.frame.facts[operand].has_targets()) => {
+                self.add(value, Fact::of(self.compute(value)))
+            }
+            _ => self.give_up(value),
+        }
+    }
+
+    /// Lets the operands escape, and knows nothing of the results.
+    fn give_up(&mut self, value: Value) -> Result {
+        let body = self.body;
+        body.operands(value).try_for_each(|operand| self.flow.heap.escape_targets(self.frame.facts[operand]))?;
+        self.add(value, Fact::ANY)?;
+        let is_call = matches!(body.op(value), Op::Call(_) | Op::Assembly(..));
+        body.results(value).filter(|_| is_call).try_for_each(|(_, result)| self.add(result, Fact::ANY))
+    }
+
+    fn compute(&self, value: Value) -> Number {
+        let body = self.body;
+        let (op, flags, ty) = (body.op(value), body.flags(value), body.ty(value));
+        let operands = || body.operands(value).map(|operand| (body.ty(operand), self.frame.facts[operand].number));
+        if operands().any(|(_, number)| number == Number::NONE) {
+            return Number::NONE;
+        }
+        if ty.bits() > 64 || operands().any(|(ty, _)| ty.bits() > 64) {
+            return Number::ANY;
+        }
+        let constants: Option<heapless::Vec<_, { evaluate::MOST_OPERANDS }>> =
+            operands().map(|(ty, number)| Some((ty, number.constant(ty)?))).collect();
+        if let Some(constants) = constants {
+            return evaluate::narrow(op, Flags::empty(), ty, &constants)
+                .map_or(Number::ANY, |bits| Number::exactly(ty, bits));
+        }
+        let mut known = operands().map(|(ty, number)| ty.is_int().then(|| number.known(ty)));
+        match (known.next(), known.next(), known.next()) {
+            (Some(Some(only)), None, None) if ty.is_int() => Number::from(&only.unary(op, flags, ty.bits())),
+            (Some(Some(left)), Some(Some(right)), None) => Number::from(&left.binary(op, flags, &right)),
+            _ => Number::ANY,
+        }
+    }
+
+    fn compare_pointers(&mut self, value: Value, predicate: Predicate) -> Result {
+        let (left, right) = (self.operand(value, 0), self.operand(value, 1));
+        let is_null = |fact: Fact| fact.number.is_null() && !fact.has_targets();
+        // A pointer that has strayed from its object could be anything.
+        let is_object = |fact: Fact| {
+            fact.number == Number::NONE
+                && self.flow.heap.targets(&fact).iter().all(|target| target.low >= 0 && target.high < 256)
+        };
+        let equal = match () {
+            () if left.is_none() || right.is_none() => return Ok(()),
+            () if is_null(left) && is_null(right) => Some(true),
+            () if is_null(left) && is_object(right) || is_object(left) && is_null(right) => Some(false),
+            () => None,
+        };
+        let outcome = equal.filter(|_| predicate.is_equality()).map(|equal| equal == (predicate == Predicate::Eq));
+        self.add(value, Fact::of(outcome.map_or(Number::ANY, |truth| Number::exactly(Type::BOOL, truth.into()))))
+    }
+
+    fn offset(&mut self, value: Value) -> Result {
+        let (mut pointer, index, flags) =
+            (self.operand(value, 0), self.operand(value, 1).number, self.body.flags(value));
+        if index == Number::NONE {
+            return Ok(());
+        }
+        let known: Known = index.known(self.body.ty(value).as_int());
+        let is_wide = |bound: i64| bound.unsigned_abs() >= 1 << (known.bits - 2);
+        let forward = flags.contains(Flags::NO_UNSIGNED_WRAP);
+        let (least, most) = match (known.signed_min, known.signed_max) {
+            (least, _) if forward && least < 0 => (0, i64::MAX),
+            (least, most) if forward => (least, most),
+            (least, most) if is_wide(least) || is_wide(most) => (i64::MIN, i64::MAX),
+            bounds => bounds,
+        };
+        // Only null itself is in bounds of null.
+        if pointer.number.is_foreign() || pointer.number.is_null() && !flags.contains(Flags::IN_BOUNDS) {
+            pointer.number = Number::ANY;
+        }
+        self.flow.heap.join(&mut self.frame.facts[value], pointer, (least, most), u8::MAX).map(drop)
+    }
+
+    /// The most bytes that a copy or set can touch.
+    fn length(&self, access: Value) -> Option<u64> {
+        let (ty, number) = (self.body.ty(self.body.operand(access, 2)), self.operand(access, 2).number);
+        if number == Number::NONE { Some(0) } else { Some(number.known(ty).max).filter(|&most| most < 1 << 12) }
+    }
+
+    /// Calls `each` with the targets of a pointer that are followed. Returns whether it has others.
+    fn each_target(&mut self, pointer: Value, mut each: impl FnMut(&mut Self, Target) -> Result) -> Result<bool> {
+        let (fact, space) = (self.frame.facts[pointer], self.body.ty(pointer).space());
+        let mut is_foreign = fact.number.is_foreign();
+        for index in fact.targets.0..fact.targets.1 {
+            let target = self.flow.heap.target(index);
+            if self.flow.heap.is_followed(target.object, space)? { each(self, target)? } else { is_foreign = true }
+        }
+        Ok(is_foreign)
+    }
+
+    fn read(&mut self, pointer: Value, ty: Type, bytes: Option<u64>) -> Result<Fact> {
+        let (mut fact, reader) = (Fact::NONE, bit(self.body.symbol));
+        if self.each_target(pointer, |this, target| {
+            this.flow.heap.load(this.module, target, ty, bytes, reader, &mut fact)
+        })? {
+            fact.number = Number::ANY;
+        }
+        Ok(fact)
+    }
+
+    fn load(&mut self, load: Value) -> Result {
+        let ty = self.body.ty(load);
+        let mark = self.flow.heap.mark();
+        let fact = match self.read(self.body.operand(load, 0), ty, Some(ty.bytes().into()))? {
+            fact if fact.is_none() && self.flow.settling => {
+                Fact::of(if ty.is_pointer() { Number::ZERO } else { Number::ANY })
+            }
+            fact => fact,
+        };
+        if !self.flow.heap.join(&mut self.frame.facts[load], fact, IN_PLACE, u8::MAX)? {
+            self.flow.heap.release(mark);
+        }
+        Ok(())
+    }
+
+    fn store(&mut self, store: Value, ty: Option<Type>, bytes: Option<u64>, value: Fact) -> Result {
+        if self
+            .each_target(self.body.operand(store, 0), |this, target| this.flow.heap.store(target, ty, bytes, value))?
+        {
+            self.flow.heap.escape_targets(value)?;
+        }
+        Ok(())
+    }
+
+    fn copy(&mut self, copy: Value) -> Result {
+        let ([to, from, length], bytes, reader) = (self.body.unpack(copy), self.length(copy), bit(self.body.symbol));
+        let is_exact = self.frame.facts[length].number.constant(self.body.ty(length)).is_some();
+        let between = |this: &mut Self, to| {
+            let each = |this: &mut Self, from| this.flow.heap.copy(to, from, bytes, is_exact, reader);
+            if this.each_target(from, each)? { this.flow.heap.store(to, None, bytes, Fact::ANY) } else { Ok(()) }
+        };
+        if self.each_target(to, between)? {
+            self.read(from, Type::Void, bytes)?;
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, call: Value) -> Result {
+        let (body, module, callee) = (self.body, self.module, self.operand(call, 0));
+        let Op::Call(signature) = body.op(call) else { return Ok(()) };
+        if body.callee(call).is_some_and(|callee| only_reads_arguments(module, callee))
+            && !body.results(call).any(|(_, result)| body.ty(result).is_pointer())
+        {
+            body.operands(call)
+                .skip(1)
+                .filter(|&argument| body.ty(argument).is_pointer())
+                .try_for_each(|pointer| self.read(pointer, Type::Void, None).map(drop))?;
+            return body.results(call).try_for_each(|(_, result)| self.add(result, Fact::ANY));
+        }
+        // A call of null restarts some firmware.
+        let mut is_foreign =
+            callee.number.is_foreign() || callee.number.is_null() && !callee.has_targets() && self.flow.settling;
+        for index in callee.targets.0..callee.targets.1 {
+            let target = self.flow.heap.target(index);
+            let symbol = Symbol(target.object.0);
+            let is_followed = (symbol.0 as usize) < module.symbol_count()
+                && target.exact() == Some(0)
+                && module.is_exact(symbol)
+                && module.is_called_as_declared(symbol, signature)
+                && !module[symbol].attributes().contains(Attributes::NAKED)
+                && !module[signature]
+                    .parameters
+                    .iter()
+                    .any(|parameter| matches!(parameter.passing, Passing::ByValue { .. }));
+            match is_followed.then(|| module.body(symbol)).flatten() {
+                Some(callee) => self.pass(call, callee)?,
+                None => is_foreign = true,
+            }
+        }
+        if is_foreign { self.give_up(call) } else { Ok(()) }
+    }
+
+    fn pass(&mut self, call: Value, callee: &Function<'a>) -> Result {
+        let (body, mut other) = (self.body, None);
+        if callee.symbol != body.symbol {
+            other = Some(self.flow.enter(self.module, callee)?);
+        }
+        for (leaf, argument) in body.operands(call).skip(1).enumerate() {
+            let (fact, frame) = (self.frame.facts[argument], other.as_mut().unwrap_or(&mut self.frame));
+            if let Some(parameter) = frame.parameters.get(leaf).and_then(|parameter| parameter.some()) {
+                frame.is_stale |= self.flow.heap.join(&mut frame.facts[parameter], fact, IN_PLACE, CALL_PATIENCE)?;
+            }
+        }
+        other.as_mut().unwrap_or(&mut self.frame).callers |= bit(body.symbol);
+        for (leaf, result) in body.results(call) {
+            let fact = other.as_ref().unwrap_or(&self.frame).results.get(leaf as usize).copied();
+            self.add(result, fact.unwrap_or(Fact::NONE))?;
+        }
+        if other.is_some() {
+            self.flow.frames[callee.symbol] = other;
+        }
+        Ok(())
+    }
+
+    fn leave(&mut self, exit: Value) -> Result {
+        self.frame.results.resize(self.body.operand_count(exit), Fact::NONE)?;
+        for leaf in 0..self.body.operand_count(exit) {
+            let (fact, heap) = (self.operand(exit, leaf), &mut self.flow.heap);
+            if heap.join(&mut self.frame.results[leaf], fact, IN_PLACE, CALL_PATIENCE)? {
+                heap.stale |= self.frame.callers;
+            }
+            if heap.has_escaped(Object(self.body.symbol.0)) {
+                heap.escape_targets(fact)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn branch(&mut self, branch: Value) -> Result {
+        let (body, block) = (self.body, self.body.block_of(branch));
+        let tested = body.operands(branch).next().map(|tested| (body.ty(tested), self.frame.facts[tested]));
+        if tested.is_some_and(|(_, fact)| fact.is_none()) {
+            return Ok(());
+        }
+        let constant = tested.and_then(|(ty, fact)| fact.number.constant(ty));
+        let only = match (body.op(branch), constant) {
+            (Op::Branch(_), Some(truth)) => Some(usize::from(truth == 0)),
+            (Op::Switch, Some(_)) => Some(
+                body.operands(branch)
+                    .skip(1)
+                    .position(|case| body.as_constant(case) == constant)
+                    .map_or(0, |case| case + 1),
+            ),
+            _ => None,
+        };
+        for (_, edge) in
+            body.successors(block).iter().enumerate().filter(|(index, _)| only.is_none_or(|only| only == *index))
+        {
+            let is_behind = self.frame.position[edge.block] <= self.frame.position[block];
+            let mut grew = self.frame.reached[edge.block] == 0;
+            if grew {
+                self.frame.reached[edge.block] = self.flow.heap.sweep;
+            }
+            for phi in body.phis(edge.block) {
+                let (fact, patience) =
+                    (self.operand(phi, edge.index()), if is_behind { PHI_PATIENCE } else { u8::MAX });
+                grew |= self.flow.heap.join(&mut self.frame.facts[phi], fact, IN_PLACE, patience)?;
+            }
+            self.frame.is_stale |= grew && is_behind;
+        }
+        Ok(())
+    }
+}
+
+/// Whether it is a library function such as `strlen`, which keeps nothing of its arguments.
+pub(in crate::passes) fn only_reads_arguments(module: &Module<'_>, callee: Symbol) -> bool {
+    let info = &module[callee];
+    !info.is_defined() && info.attributes().contains(Attributes::NO_WRITES | Attributes::ARGUMENT_MEMORY_ONLY)
+}
