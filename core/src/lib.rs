@@ -10,6 +10,7 @@ pub mod context;
 pub mod error;
 pub mod facts;
 pub mod ir;
+pub mod legalize;
 pub mod machine;
 pub mod memory;
 pub mod object;

@@ -8,6 +8,7 @@
 mod builder;
 mod compact;
 pub mod evaluate;
+mod expansion;
 mod function;
 mod graph;
 mod module;
@@ -19,6 +20,7 @@ mod symbol;
 mod types;
 
 pub use builder::Builder;
+pub(crate) use expansion::Expansion;
 pub use function::{Function, Slot, SlotInfo, Value, Wide};
 pub use graph::{Block, Edge};
 pub use module::{Architecture, Assembly, AssemblyInfo, Location, LocationInfo, Module, Structor};

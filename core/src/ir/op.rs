@@ -411,6 +411,28 @@ pub enum AtomicOp {
     FMin,
 }
 
+impl AtomicOp {
+    /// How it combines the old value with its operand, before `Nand` inverts that. `None` for `Exchange`.
+    pub(crate) const fn operation(self) -> Option<Op> {
+        Some(match self {
+            Self::Exchange => return None,
+            Self::Add => Op::Add,
+            Self::Sub => Op::Sub,
+            Self::And | Self::Nand => Op::And,
+            Self::Or => Op::Or,
+            Self::Xor => Op::Xor,
+            Self::SMax => Op::SMax,
+            Self::SMin => Op::SMin,
+            Self::UMax => Op::UMax,
+            Self::UMin => Op::UMin,
+            Self::FAdd => Op::FAdd,
+            Self::FSub => Op::FSub,
+            Self::FMax => Op::Math(Math::MaxNum),
+            Self::FMin => Op::Math(Math::MinNum),
+        })
+    }
+}
+
 /// How memory is accessed. With two pointers, the alignment is the smaller.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Access {
@@ -424,6 +446,11 @@ impl Access {
     #[inline]
     pub const fn is_plain(self) -> bool {
         !self.volatile && matches!(self.ordering, Ordering::NotAtomic)
+    }
+
+    #[inline]
+    pub const fn is_atomic(self) -> bool {
+        !matches!(self.ordering, Ordering::NotAtomic)
     }
 
     /// The access to a part that lies `offset` bytes further on.

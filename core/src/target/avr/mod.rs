@@ -7,3 +7,4 @@ pub mod sequences;
 
 pub mod assembly;
 pub mod facts;
+pub mod rules;
