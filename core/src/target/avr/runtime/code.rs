@@ -35,6 +35,10 @@ pub(super) struct Code<'a> {
     labels: u8,
 }
 
+fn mask(registers: &[u8]) -> u32 {
+    registers.iter().fold(0, |mask, register| mask | 1 << register)
+}
+
 impl<'a> Code<'a> {
     pub fn measuring(device: &'a Device) -> Self {
         Code { device, out: None, status: Ok(()), written: 0, words: 0, callee_bytes: 0, labels: 0 }
@@ -71,6 +75,10 @@ impl<'a> Code<'a> {
         self.write(format_args!("\t.{binding} {symbol}\n{symbol}:\n"));
     }
 
+    pub fn entry_of(&mut self, variant: Variant) {
+        self.write(format_args!("\t.global {variant}\n{variant}:\n"));
+    }
+
     pub fn finish(mut self, symbol: &str) -> fmt::Result {
         self.write(format_args!("\t.size {symbol},.-{symbol}\n"));
         self.status
@@ -78,7 +86,7 @@ impl<'a> Code<'a> {
 
     /// Any one-word instruction, which changes `changed`.
     pub fn instruction(&mut self, changed: &[u8], text: fmt::Arguments<'_>) {
-        self.written |= changed.iter().fold(0, |mask, register| mask | 1 << register);
+        self.written |= mask(changed);
         self.words += 1;
         self.write(format_args!("\t{text}\n"));
     }
@@ -114,8 +122,35 @@ impl<'a> Code<'a> {
         self.instruction(&[], format_args!("{operation} r{register},{value}"));
     }
 
-    pub fn push(&mut self, register: u8) {
-        self.instruction(&[], format_args!("push r{register}"));
+    /// Pushes the lowest byte first.
+    pub fn push(&mut self, value: &[u8]) {
+        value.iter().for_each(|register| self.instruction(&[], format_args!("push r{register}")));
+    }
+
+    /// Undoes [`push`](Self::push).
+    pub fn pop(&mut self, value: &[u8]) {
+        self.ripple(("pop", "pop"), value.iter().rev());
+    }
+
+    /// Saves `registers` around `body`, so that they do not count as clobbered.
+    pub fn preserving(&mut self, registers: &[u8], body: impl FnOnce(&mut Code)) {
+        let untouched = mask(registers) & !self.written;
+        self.push(registers);
+        body(self);
+        self.pop(registers);
+        self.written &= !untouched;
+    }
+
+    /// Lines of a `.s` file, which change `changed` and take about `words`. They may use `jmp` and `call` on any part.
+    pub fn text(&mut self, text: &str, changed: &[u8], words: u16) {
+        self.written |= mask(changed);
+        self.words += words;
+        let Some(out) = &mut self.out else { return };
+        for line in text.split_inclusive('\n').filter(|line| !line.starts_with([';', '\n'])) {
+            let short = !self.device.has_jmp() && (line.starts_with("\tjmp") || line.starts_with("\tcall"));
+            let written = if short { write!(out, "\tr{}", &line[1..]) } else { out.write_str(line) };
+            self.status = self.status.and(written);
+        }
     }
 
     /// Applies `first` to the first register and `rest` to the others.
@@ -249,14 +284,27 @@ impl<'a> Code<'a> {
         self.place(after);
     }
 
-    /// A `call` or `jmp` to another routine, in the short form where the part has no other.
+    /// Counts another routine's clobbers and size in with this one's.
+    pub fn depend_on(&mut self, callee: Variant) {
+        if self.out.is_none() {
+            let mut code = Code::measuring(self.device);
+            callee.generate(&mut code);
+            self.written |= code.written;
+            self.callee_bytes = self.callee_bytes.max(code.bytes());
+        }
+    }
+
+    /// A `call` or `jmp` to another routine.
     pub fn transfer(&mut self, operation: &str, callee: Variant) {
-        let contract = callee.contract(self.device);
-        self.written |= contract.clobbers;
-        self.callee_bytes = self.callee_bytes.max(contract.bytes);
+        self.depend_on(callee);
+        self.transfer_to(operation, callee);
+    }
+
+    /// A `call` or `jmp`, in the short form where the part has no other.
+    pub fn transfer_to(&mut self, operation: &str, symbol: impl fmt::Display) {
         self.words += u16::from(self.device.has_jmp());
         let prefix = if self.device.has_jmp() { "" } else { "r" };
-        self.instruction(&[], format_args!("{prefix}{operation} {}", contract.symbol));
+        self.instruction(&[], format_args!("{prefix}{operation} {symbol}"));
     }
 
     /// Loads the flash byte at Z and advances Z. May change r0 and the flags.

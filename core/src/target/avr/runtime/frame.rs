@@ -14,13 +14,13 @@ const SAVED: [u8; 18] = [29, 28, 17, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 
 const COUNT: Registers = Registers::new(26, 1);
 const Z: Registers = Registers::new(30, 2);
 
-/// Where the return address waits, in the order of popping.
+/// Where the return address waits.
 fn return_address(code: &Code) -> &'static [u8] {
-    if code.device.has_eijmp() { &[27, 31, 30] } else { &[31, 30] }
+    if code.device.has_eijmp() { &[30, 31, 27] } else { &[30, 31] }
 }
 
 fn pop_return_address(code: &mut Code) {
-    code.ripple(("pop", "pop"), return_address(code));
+    code.pop(return_address(code));
 }
 
 /// `eijmp` would depend on EIND, so a three-byte address goes back on the stack.
@@ -28,13 +28,17 @@ fn go_back(code: &mut Code) {
     if !code.device.has_eijmp() {
         return code.plain("ijmp");
     }
-    return_address(code).iter().rev().for_each(|&byte| code.push(byte));
+    code.push(return_address(code));
     code.plain("ret");
 }
 
-pub(super) fn read_stack_pointer(code: &mut Code) {
-    code.immediate("in", 28, 0x3d);
-    if code.device.has_8_bit_stack_pointer() { code.unary("clr", 29) } else { code.immediate("in", 29, 0x3e) }
+pub(super) fn read_stack_pointer(code: &mut Code, pair: u8) {
+    code.immediate("in", pair, 0x3d);
+    if code.device.has_8_bit_stack_pointer() {
+        code.unary("clr", pair + 1)
+    } else {
+        code.immediate("in", pair + 1, 0x3e)
+    }
 }
 
 /// Sets SP to Y, so that no interrupt sees half of it.
@@ -53,9 +57,9 @@ pub(super) fn write_stack_pointer(code: &mut Code) {
 
 pub(super) fn save(code: &mut Code, registers: u8, frame: bool) -> Contract {
     pop_return_address(code);
-    SAVED[..registers.into()].iter().for_each(|&register| code.push(register));
+    code.push(&SAVED[..registers.into()]);
     if frame {
-        read_stack_pointer(code);
+        read_stack_pointer(code, 28);
         code.word("adiw", 28, registers);
         code.subtract(&[28, 29], &[COUNT.first, ZERO]);
         write_stack_pointer(code);
@@ -77,7 +81,7 @@ pub(super) fn release(code: &mut Code) -> Contract {
 pub(super) fn restore(code: &mut Code, wanted: u8) -> Contract {
     for (registers, &register) in (1..=18).zip(&SAVED).rev() {
         if registers >= 2 {
-            code.entry(&Variant(Helper::Restore { registers }, Goal::Speed).symbol());
+            code.entry_of(Variant(Helper::Restore { registers }, Goal::Speed));
         }
         let changed = [register];
         code.instruction(if registers <= wanted { &changed } else { &[] }, format_args!("pop r{register}"));
@@ -102,7 +106,7 @@ pub(super) fn table_jump(code: &mut Code) -> Contract {
     } else {
         // The entry is aligned, so its second byte is an `inc` away.
         code.plain(load);
-        code.push(TEMP);
+        code.push(&[TEMP]);
         code.unary("inc", 30);
         code.plain(load);
         code.copy(&[31], &[TEMP]);

@@ -3,7 +3,7 @@
 use core::fmt::{self, Write};
 
 use super::code::{Code, PRIVATE};
-use super::{Contract, Symbol, divide, frame, memory, multiply, shift};
+use super::{Contract, Symbol, divide, float, frame, memory, multiply, shift};
 use crate::facts::Goal;
 use crate::target::avr::device::Device;
 
@@ -19,6 +19,8 @@ pub enum Helper {
     Shift { kind: Shift, bytes: u8 },
     /// A function of `string.h`, which [`contract_of`](super::contract_of) finds by name.
     Memory(memory::Function),
+    /// A float routine, which [`contract_of`](super::contract_of) finds by name.
+    Float(float::Routine),
     /// A shared prologue, to be called first thing. Pushes the first `registers` (2 to 18) of r29, r28, r17, r16 … r2.
     ///
     /// With `frame`, the input is a byte count, and both SP and Y end that far below where SP was before the call. The
@@ -74,6 +76,7 @@ impl Helper {
                 Variant(Helper::Shift { kind, bytes: bytes.next_power_of_two() }, goal)
             }
             Helper::Memory(_) => Variant(self, goal),
+            Helper::Float(routine) => routine.variant(device, goal),
             Helper::Save { registers: 2..=18, .. }
             | Helper::Restore { registers: 2..=18 }
             | Helper::Release
@@ -104,6 +107,7 @@ impl Variant {
             },
             "save" | "enter" => Helper::Save { registers: number()?.bytes, frame: job == "enter" },
             "restore" => Helper::Restore { registers: number()?.bytes },
+            "f32" | "f64" => Helper::Float(float::Routine::privately_named(name)?),
             "release" => Helper::Release,
             "tablejump" => Helper::TableJump,
             _ => match SHIFT_NAMES.iter().find(|(_, name)| *name == job) {
@@ -116,10 +120,17 @@ impl Variant {
 
     pub fn symbol(self) -> Symbol {
         let mut symbol = Symbol::new();
-        let suffix = if self.1 == Goal::Size { "_small" } else { "" };
         // The longest name fits.
-        let _ = write!(symbol, "{PRIVATE}{}{suffix}", self.0);
+        let _ = write!(symbol, "{self}");
         symbol
+    }
+
+    /// Whether the generator places the symbols itself, because several lead into its code.
+    pub fn has_many_entries(self) -> bool {
+        match self.0 {
+            Helper::Float(routine) => routine.has_many_entries(),
+            helper => matches!(helper, Helper::Restore { .. }),
+        }
     }
 
     /// Clobbers and size come from a dry run of the generator, so they cannot drift from the code.
@@ -139,10 +150,17 @@ impl Variant {
             Helper::Shift { kind, bytes } => shift::generate(code, kind, bytes, goal),
             Helper::Memory(function) => memory::generate(code, function, goal),
             Helper::Save { registers, frame } => frame::save(code, registers, frame),
+            Helper::Float(routine) => routine.generate(code, goal),
             Helper::Release => frame::release(code),
             Helper::Restore { registers } => frame::restore(code, registers),
             Helper::TableJump => frame::table_jump(code),
         }
+    }
+}
+
+impl fmt::Display for Variant {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{PRIVATE}{}{}", self.0, if self.1 == Goal::Size { "_small" } else { "" })
     }
 }
 
@@ -156,6 +174,7 @@ impl fmt::Display for Helper {
             Helper::Shift { kind, bytes } => write!(out, "{}_{bytes}", SHIFT_NAMES[kind as usize].1),
             Helper::Memory(function) => out.write_str(function.name()),
             Helper::Save { registers, frame } => write!(out, "{}_{registers}", if frame { "enter" } else { "save" }),
+            Helper::Float(routine) => routine.fmt(out),
             Helper::Release => out.write_str("release"),
             Helper::Restore { registers } => write!(out, "restore_{registers}"),
             Helper::TableJump => out.write_str("tablejump"),

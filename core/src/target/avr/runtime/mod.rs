@@ -10,6 +10,7 @@
 mod code;
 mod contract;
 mod divide;
+mod float;
 mod frame;
 mod helper;
 mod memory;
@@ -39,7 +40,8 @@ pub fn contract(helper: Helper, device: &Device, goal: Goal) -> Option<Contract>
 /// Inputs follow the C arguments. `memcpy`, `memcpy_P` (which reads flash), `memmove` and `memset` have no output, since
 /// their result is their first argument, and `memset` takes one byte as its value.
 pub fn contract_of(name: &str, device: &Device, goal: Goal) -> Option<Contract> {
-    contract(Helper::Memory(memory::Function::named(name)?), device, goal)
+    let helper = memory::Function::named(name).map(Helper::Memory);
+    contract(helper.or_else(|| float::Routine::usually_named(name).map(Helper::Float))?, device, goal)
 }
 
 /// Writes the assembly text that defines `symbol` and returns `true`, or writes nothing if the runtime has no such symbol.
@@ -50,7 +52,7 @@ pub fn source(symbol: &str, device: &Device, out: &mut dyn fmt::Write) -> Result
     let Some(variant) = helper::Variant::named(symbol, device) else { return Ok(false) };
     let mut code = Code::writing(device, out);
     code.section(symbol);
-    if !matches!(variant.0, Helper::Restore { .. }) {
+    if !variant.has_many_entries() {
         code.entry(symbol);
     }
     variant.generate(&mut code);

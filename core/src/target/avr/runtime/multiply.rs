@@ -160,29 +160,31 @@ pub(super) fn from_the_top(code: &mut Code, left: &[u8], right: &[u8], product: 
 /// Horner's rule over the bytes of `value`, which wait on the stack. What `value` held before shifts out at the top.
 fn by_rows(code: &mut Code, value: &[u8], right: &[u8]) {
     let [digit, borrow, count, ..] = SCRATCH;
-    value.iter().for_each(|&byte| code.push(byte));
+    code.push(value);
     code.immediate("ldi", count, value.len() as u8);
     let top = code.here();
     code.unary("pop", digit);
     code.copy(&value[1..], value);
-    for (column, &byte) in right.iter().enumerate() {
+    add_row(code, value, digit, right, borrow, true);
+    code.repeat(count, top);
+    code.unary("clr", ZERO);
+}
+
+/// Adds `digit` times `factor` to `sum`, whose lowest byte counts as zero if it is `fresh`.
+pub(super) fn add_row(code: &mut Code, sum: &[u8], digit: u8, factor: &[u8], borrow: u8, fresh: bool) {
+    for (column, &byte) in factor.iter().enumerate() {
         code.read("mul", digit, byte);
-        if column == 0 {
-            code.copy(value, &[TEMP]);
-            code.add(&value[1..], &[ZERO]);
-        } else {
-            // `mul` destroys the carry, so it waits as -1. A product's high byte always has room for it.
-            if column + 1 < value.len() {
-                code.binary("sub", ZERO, borrow);
-            }
-            code.add(&value[column..], &PRODUCT);
+        // `mul` destroys the carry, so it waits as -1. A product's high byte always has room for it.
+        if column > 0 && column + 1 < sum.len() {
+            code.binary("sub", ZERO, borrow);
         }
-        if column + 2 < value.len() {
+        let copied = usize::from(fresh && column == 0);
+        code.copy(&sum[..copied], &PRODUCT);
+        code.add(&sum[column + copied..], &PRODUCT[copied..]);
+        if column + 2 < sum.len() {
             code.binary("sbc", borrow, borrow);
         }
     }
-    code.repeat(count, top);
-    code.unary("clr", ZERO);
 }
 
 /// Corrects an unsigned product for a negative `factor`. A skipped instruction takes as long as one that runs.

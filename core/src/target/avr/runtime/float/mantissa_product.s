@@ -1,0 +1,43 @@
+; The product of r24:r23:r22 and r20:r19:r18. Its top goes to r24:r23:r22 and the guard byte r26. r21 is zero.
+	clr r21
+	mul r22,r18
+	mov r30,r0
+	mov r31,r1
+	mul r22,r19
+	add r31,r0
+	adc r26,r1
+	mul r22,r20
+	mov r22,r1
+	add r26,r0
+	adc r22,r21
+	mul r23,r18
+	add r31,r0
+	adc r26,r1
+	adc r22,r21
+	or r30,r31		; The two lowest bytes are complete, and only matter as not zero.
+	clr r31
+	mul r23,r19
+	add r26,r0
+	adc r22,r1
+	adc r31,r21
+	mul r24,r18
+	add r26,r0
+	adc r22,r1
+	adc r31,r21
+	mul r23,r20
+	mov r23,r1
+	add r22,r0
+	adc r23,r31
+	adc r21,r21		; From here r21 gathers the carries into the top byte.
+	mul r24,r19
+	add r22,r0
+	adc r23,r1
+	clr r1
+	adc r21,r1
+	mul r24,r20
+	mov r24,r1
+	add r23,r0
+	adc r24,r21
+	clr r1
+	cpse r30,r1
+	ori r26,1
