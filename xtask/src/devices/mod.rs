@@ -4,6 +4,7 @@
 //! by avr-libc's headers. avr-gcc's specs say which architecture a part belongs to, and list its errata.
 
 mod atdf;
+mod chips;
 mod gcc;
 mod parts;
 
@@ -44,6 +45,10 @@ pub fn run(options: &Options) -> Result<()> {
             let part = atdf::part(&fs::read_to_string(&path)?, parts.get(&name)).with_context(|| name.clone())?;
             parts.insert(name, part);
         }
+    }
+    for chip in chips::CHIPS {
+        let description = chips::describe(&fs::read_to_string(folder.join(format!("{chip}.atdf")))?)?;
+        update(&format!("sim/src/chip/tables/{chip}.txt"), &description, options)?;
     }
     for (name, sibling) in SIBLINGS {
         parts.insert(name.into(), parts.get(sibling).context(sibling)?.clone());
