@@ -3,6 +3,7 @@
 mod buffer;
 mod failure;
 mod files;
+mod run;
 
 use std::process::ExitCode;
 
@@ -17,9 +18,14 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Simulate AVR firmware, with its first USART as standard input and output
+    Run(run::Arguments),
+}
 
 fn main() -> ExitCode {
-    let outcome: Result<ExitCode, failure::Failure> = match Arguments::parse().command {};
+    let outcome = match Arguments::parse().command {
+        Command::Run(arguments) => run::run(&arguments),
+    };
     outcome.unwrap_or_else(|failure| failure.report())
 }

@@ -1,0 +1,381 @@
+//! Connects the CPU to the peripherals, and keeps their time.
+//!
+//! Peripherals never tick. Each derives its state from the cycle count when it is asked to, and announces the next cycle
+//! at which it will do something that can be seen. The earliest such cycle is the engines' deadline.
+//!
+//! Each peripheral has a clock of its own, which is the cycle count less the time that it has spent stopped by a sleep
+//! mode or by the power reduction register. So no peripheral needs any code to be frozen.
+
+pub(crate) mod pins;
+pub(crate) mod registers;
+
+use std::collections::VecDeque;
+
+use crate::chip::outside::{Outside, PinChange};
+use crate::chip::program_memory::{LpmDiversion, PageChange};
+use crate::chip::{Chip, ResetCause, SleepMode};
+use crate::cpu::Data;
+use crate::peripherals::{self, Context, Notice, Peripheral, Write};
+use pins::{PORTS, Pin, Pins};
+use registers::{Bits, Reading, RegisterMap, Source};
+
+/// The time of an event that will not happen.
+pub(crate) const NEVER: u64 = u64::MAX;
+
+/// The clock of an Arduino Uno.
+const DEFAULT_FREQUENCY: u64 = 16_000_000;
+
+/// The voltages that the ADC and the comparator see, in millivolts.
+#[derive(Clone)]
+pub(crate) struct Analog {
+    pub channels: [u32; 16],
+    pub supply: u32,
+    /// The AREF pin.
+    pub reference: u32,
+}
+
+/// What peripherals share with each other, with the CPU and with the host.
+#[derive(Clone)]
+pub(crate) struct Shared {
+    pub pins: Pins,
+    pub analog: Analog,
+    pub eeprom: Vec<u8>,
+    /// As far as the firmware gives them.
+    pub fuses: Vec<u8>,
+    /// Of the CPU, in hertz.
+    pub frequency: u64,
+    /// Bytes that are on their way to each USART.
+    pub serial_input: Vec<VecDeque<u8>>,
+    /// The answer to the latest [`Notice`] that asked for one.
+    pub reply: Option<u8>,
+    /// Cycles for which the instruction being executed halts the CPU.
+    pub stall: u64,
+    /// The byte address of the interrupt vectors.
+    pub vector_table: u32,
+    pub lpm_diversion: Option<LpmDiversion>,
+    pub page_change: Option<PageChange>,
+    pub reset: Option<ResetCause>,
+    /// A bit for each peripheral that wants [`Notice::FlagsChanged`].
+    pub flag_watchers: u32,
+    /// Set by a peripheral that has switched another's clock on or off.
+    pub clocks_changed: bool,
+}
+
+/// A peripheral, and what the bus keeps for it.
+#[derive(Clone)]
+pub(crate) struct Slot {
+    peripheral: Box<dyn Peripheral>,
+    sources: Vec<Source>,
+    /// The bit that stops its clock.
+    power_reduction: Option<Bits>,
+    /// The cycle at which its clock stopped, while it is stopped.
+    stopped_at: Option<u64>,
+    /// How far its clock is behind the cycle count, not counting the present stop.
+    lag: u64,
+}
+
+impl Slot {
+    pub fn new(peripheral: Box<dyn Peripheral>, sources: Vec<Source>, power_reduction: Option<Bits>) -> Slot {
+        Slot { peripheral, sources, power_reduction, stopped_at: None, lag: 0 }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Bus {
+    pub shared: Shared,
+    pub registers: RegisterMap,
+    slots: Vec<Slot>,
+    /// Each slot's next event.
+    events: Vec<u64>,
+    /// For each port, the slots that listen to it.
+    listeners: [u32; PORTS],
+    /// The latest cycle that any peripheral has been brought to.
+    time: u64,
+    pub next_event: u64,
+    /// The vectors that are requested, and those that are enabled.
+    pub raised: u64,
+    pub enabled: u64,
+    pub sleep: Option<SleepMode>,
+    /// The enable bit and the mode field.
+    pub sleep_control: Option<(Bits, Bits)>,
+    /// Set by every `sleep` that runs with the I flag clear.
+    pub slept_with_interrupts_off: bool,
+    /// Counts all that could make one turn of a polling loop differ from the last.
+    pub activity: u64,
+    /// Counts reads of registers that a peripheral owns.
+    pub polls: u64,
+}
+
+impl Bus {
+    pub fn new(eeprom: Vec<u8>, fuses: Vec<u8>) -> Bus {
+        let shared = Shared {
+            pins: Pins::default(),
+            analog: Analog { channels: [0; 16], supply: 5000, reference: 5000 },
+            eeprom,
+            fuses,
+            frequency: DEFAULT_FREQUENCY,
+            serial_input: Vec::new(),
+            reply: None,
+            stall: 0,
+            vector_table: 0,
+            lpm_diversion: None,
+            page_change: None,
+            reset: None,
+            flag_watchers: 0,
+            clocks_changed: false,
+        };
+        Bus {
+            shared,
+            registers: RegisterMap::default(),
+            slots: Vec::new(),
+            events: Vec::new(),
+            listeners: [0; PORTS],
+            time: 0,
+            next_event: NEVER,
+            raised: 0,
+            enabled: 0,
+            sleep: None,
+            sleep_control: None,
+            slept_with_interrupts_off: false,
+            activity: 0,
+            polls: 0,
+        }
+    }
+
+    /// Whether a watchdog will reset the chip unless software stops it.
+    pub fn reset_is_coming(&self, io: &Data) -> bool {
+        self.shared.reset.is_some() || self.slots.iter().any(|slot| slot.peripheral.will_reset(io))
+    }
+
+    /// Brings a peripheral up to the present, lets `action` at it, and notes its next event and its requests.
+    fn visit<T>(
+        &mut self,
+        index: usize,
+        (io, outside): (&mut Data, &mut Outside),
+        action: impl FnOnce(&mut dyn Peripheral, &mut Context) -> T,
+    ) -> T {
+        let slot = &mut self.slots[index];
+        let now = slot.stopped_at.unwrap_or(self.time) - slot.lag;
+        let mut context = Context { io, now, cycle: self.time, slot: 1 << index, shared: &mut self.shared, outside };
+        slot.peripheral.advance(&mut context);
+        let result = action(&mut *slot.peripheral, &mut context);
+        self.events[index] = match slot.stopped_at {
+            Some(_) => NEVER,
+            None => slot.peripheral.next_event(&context).max(now + 1).saturating_add(slot.lag),
+        };
+        let (mut all, mut enabled, mut raised) = (0, 0, 0);
+        for source in &slot.sources {
+            let is_enabled = source.enable.is_set(io);
+            all |= 1 << source.vector;
+            enabled |= u64::from(is_enabled) << source.vector;
+            raised |= u64::from(is_enabled && source.flag.is_set(io)) << source.vector;
+        }
+        (self.enabled, self.raised) = (self.enabled & !all | enabled, self.raised & !all | raised);
+        result
+    }
+}
+
+/// The positions of the set bits.
+fn members(mut set: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| set.trailing_zeros() as usize);
+        set &= set.wrapping_sub(1);
+        lowest
+    })
+}
+
+impl Chip {
+    /// Replaces every peripheral with one fresh from reset.
+    pub fn rebuild_peripherals(&mut self) {
+        let bus = &mut self.bus;
+        bus.time = bus.time.max(self.cpu.progress.cycles);
+        let shared = &mut bus.shared;
+        shared.pins.reset();
+        (shared.vector_table, shared.lpm_diversion, shared.reset, shared.flag_watchers) = (0, None, None, 0);
+        let built = peripherals::build(&self.device, &self.description, &mut self.cpu.data, shared);
+        self.outside.serial.resize_with(shared.serial_input.len(), Default::default);
+        (bus.registers, bus.slots, bus.listeners) = (built.registers, built.slots, built.listeners);
+        bus.slots.iter_mut().for_each(|slot| slot.lag = bus.time);
+        bus.events = vec![NEVER; bus.slots.len()];
+        (bus.raised, bus.enabled, bus.sleep) = (0, 0, None);
+        bus.sleep_control = match self.description.register("SLPCTRL.CTRLA") {
+            Some(control) => Some((Bits::new(control, 0x01), Bits::new(control, 0x06))),
+            None => self.description.field("SE").zip(self.description.field("SM")),
+        };
+        self.announce(Notice::Reset, self.bus.time);
+    }
+
+    /// Carries out, in order, all events up to and including `cycle`.
+    pub fn advance_bus(&mut self, cycle: u64) {
+        while self.bus.next_event <= cycle {
+            self.bus.time = self.bus.next_event;
+            self.bus.activity += 1;
+            for index in 0..self.bus.events.len() {
+                if self.bus.events[index] == self.bus.time {
+                    self.visit(index, |_, _| ());
+                }
+            }
+            self.settle();
+        }
+        self.bus.time = self.bus.time.max(cycle);
+    }
+
+    pub fn read_register(&mut self, address: u16, cycle: u64) -> u8 {
+        let register = self.bus.registers.get(address);
+        if let Reading::Pins(port) = register.reading {
+            self.watch_port(port.into(), cycle.saturating_sub(1));
+        }
+        self.advance_bus(cycle);
+        self.bus.polls += u64::from(register.owners != 0);
+        if register.reading == Reading::Stored {
+            return self.cpu.data[usize::from(address)];
+        }
+        self.bus.activity += u64::from(register.reading == Reading::Live);
+        let owner = register.owners.trailing_zeros() as usize;
+        let value = self.visit(owner, |peripheral, context| peripheral.read(context, address));
+        self.cpu.data[usize::from(address)] = value;
+        self.settle();
+        value
+    }
+
+    /// Brings a register's stored value up to date, without the side effects of reading it.
+    pub fn refresh_register(&mut self, address: u16) {
+        let (register, cycle) = (self.bus.registers.get(address), self.cpu.progress.cycles);
+        self.advance_bus(cycle);
+        match register.reading {
+            Reading::Stored => {}
+            Reading::Pins(_) => _ = self.read_register(address, cycle),
+            _ => self.visit(register.owners.trailing_zeros() as usize, |peripheral, context| peripheral.show(context)),
+        }
+    }
+
+    pub fn write_register(&mut self, address: u16, value: u8, cycle: u64) {
+        self.advance_bus(cycle);
+        self.bus.activity += 1;
+        let register = self.bus.registers.get(address);
+        let mut write = Write { address, value, old: 0 };
+        let mut store = |io: &mut Data| {
+            let stored = &mut io[usize::from(address)];
+            write.old = *stored;
+            *stored = (*stored & !register.writable | value & register.writable) & !(value & register.flags);
+            write
+        };
+        if register.owners.is_power_of_two() {
+            self.visit(register.owners.trailing_zeros() as usize, |peripheral, context| {
+                let write = store(context.io);
+                peripheral.written(context, write);
+            });
+        } else {
+            // All owners must have caught up under the old value before any sees the new.
+            members(register.owners).for_each(|owner| self.visit(owner, |_, _| ()));
+            let write = store(&mut self.cpu.data);
+            members(register.owners)
+                .for_each(|owner| self.visit(owner, |peripheral, context| peripheral.written(context, write)));
+        }
+        self.settle();
+    }
+
+    /// `sbi` and `cbi`. They write a one to no other bit that reacts to it.
+    pub fn write_register_bit(&mut self, address: u16, mask: u8, is_set: bool, cycle: u64) {
+        self.advance_bus(cycle);
+        let others = self.cpu.data[usize::from(address)] & self.bus.registers.get(address).writable & !mask;
+        self.mark(address, self.cpu.progress.cycles);
+        self.write_register(address, others | if is_set { mask } else { 0 }, cycle);
+    }
+
+    /// Tells every peripheral.
+    pub fn announce(&mut self, notice: Notice, cycle: u64) {
+        self.advance_bus(cycle);
+        self.bus.activity += 1;
+        self.notify((1 << self.bus.slots.len()) - 1, notice);
+        self.settle();
+    }
+
+    /// Tells the peripheral behind `vector` that its handler is being entered.
+    pub fn acknowledge(&mut self, vector: u8, cycle: u64) {
+        self.advance_bus(cycle);
+        self.bus.activity += 1;
+        let mut slots = self.bus.slots.iter().enumerate();
+        let found =
+            slots.find_map(|(index, slot)| Some((index, *slot.sources.iter().find(|source| source.vector == vector)?)));
+        if let Some((index, source)) = found {
+            self.visit(index, |peripheral, context| {
+                if source.is_cleared_on_entry {
+                    source.flag.set(context.io, false);
+                }
+                peripheral.notice(context, Notice::Served);
+            });
+        }
+        self.settle();
+    }
+
+    /// From now on, keeps the levels of a port exact at every cycle.
+    pub fn watch_port(&mut self, port: usize, cycle: u64) {
+        if !self.bus.shared.pins.is_watched(port) {
+            self.advance_bus(cycle);
+            self.bus.shared.pins.watch(port);
+            self.announce(Notice::InputsChanged, cycle);
+        }
+    }
+
+    pub fn set_sleep(&mut self, mode: Option<SleepMode>, cycle: u64) {
+        self.advance_bus(cycle);
+        self.bus.shared.clocks_changed |= self.bus.sleep.max(mode) > Some(SleepMode::Idle);
+        self.bus.sleep = mode;
+        self.settle();
+    }
+
+    fn visit<T>(&mut self, index: usize, action: impl FnOnce(&mut dyn Peripheral, &mut Context) -> T) -> T {
+        self.bus.visit(index, (&mut self.cpu.data, &mut self.outside), action)
+    }
+
+    fn notify(&mut self, slots: u32, notice: Notice) {
+        members(slots).for_each(|index| self.visit(index, |peripheral, context| peripheral.notice(context, notice)));
+    }
+
+    /// Passes on whatever the peripherals have just done, and sets the next deadline.
+    pub fn settle(&mut self) {
+        if std::mem::take(&mut self.bus.shared.clocks_changed) {
+            (0..self.bus.slots.len()).for_each(|index| self.gate_clock(index));
+        }
+        if !self.bus.shared.pins.is_settled() {
+            self.settle_pins();
+        }
+        self.notify(self.bus.shared.flag_watchers, Notice::FlagsChanged);
+        self.bus.next_event = self.bus.events.iter().copied().min().unwrap_or(NEVER);
+        self.update_interrupt_waiting();
+    }
+
+    fn settle_pins(&mut self) {
+        let cycle = self.bus.time;
+        while let Some((port, changed)) = self.bus.shared.pins.settle_one(cycle) {
+            if changed == 0 {
+                continue;
+            }
+            let levels = self.bus.shared.pins.levels(port);
+            if let Some(log) = &mut self.outside.pin_changes {
+                let change =
+                    |bit: usize| PinChange { cycle, pin: Pin::at(port, bit as u8), is_high: levels >> bit & 1 != 0 };
+                log.extend(members(changed.into()).map(change));
+            }
+            for attached in &mut self.outside.spi {
+                if let Some(pin) = attached.select.filter(|pin| pin.port() == port && pin.mask() & changed != 0) {
+                    attached.device.select(levels & pin.mask() == 0);
+                }
+            }
+            self.notify(self.bus.listeners[port], Notice::PinsChanged { port, changed });
+        }
+    }
+
+    fn gate_clock(&mut self, index: usize) {
+        let (slot, io) = (&mut self.bus.slots[index], &self.cpu.data);
+        let is_powered = !slot.power_reduction.is_some_and(|bit| bit.is_set(io));
+        let runs = is_powered && self.bus.sleep.is_none_or(|mode| mode <= slot.peripheral.deepest_sleep(io));
+        match (slot.stopped_at, runs) {
+            (None, false) => slot.stopped_at = Some(self.bus.time),
+            (Some(since), true) => (slot.stopped_at, slot.lag) = (None, slot.lag + self.bus.time - since),
+            _ => return,
+        }
+        self.visit(index, |_, _| ());
+    }
+}

@@ -1,0 +1,335 @@
+//! The simulator as its users see it: building a machine, running it, and looking at its processor.
+
+mod backtrace;
+mod idle;
+mod run;
+mod wires;
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use whittle_core::target::avr::device::{Core, Device};
+use whittle_core::target::avr::isa::Instruction;
+
+use crate::bus::Bus;
+use crate::chip::{Chip, Interrupts, ResetCause};
+use crate::cpu::Cpu;
+use crate::cpu::flash::Flash;
+use crate::peripherals::Notice;
+use crate::{Firmware, LoadError, Stop};
+use run::WhenStuck;
+pub use run::{Action, Step};
+
+const NANOSECONDS: u128 = 1_000_000_000;
+
+/// How instructions are executed. Both ways give the same state at the same cycle.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Engine {
+    /// Translates hot code to the host's own on x86-64. Other hosts interpret.
+    #[default]
+    Jit,
+    /// Interprets everything.
+    Interpreter,
+}
+
+/// One chip with its firmware. Machines share nothing, so any number can run at once.
+pub struct Machine {
+    pub(crate) chip: Chip,
+    engine: Engine,
+    sleep_exits: bool,
+}
+
+/// The whole state of a chip at one cycle. Attached devices and collected output are not part of it.
+#[derive(Clone)]
+pub struct Snapshot {
+    device: Device,
+    cpu: Box<Cpu>,
+    flash: Flash,
+    bus: Bus,
+    interrupts: Interrupts,
+    marks: Option<(u64, u64)>,
+}
+
+/// Setting up and running.
+impl Machine {
+    /// Programs a part and powers it up, with a clock of 16 MHz.
+    pub fn new(device: Device, firmware: &Firmware) -> Result<Machine, LoadError> {
+        let name = device.name;
+        if device.core() == Core::Reduced {
+            return Err(LoadError(format!("{name} has the 16-register core, which is not simulated")));
+        }
+        if device.ram_bytes == 0 {
+            return Err(LoadError(format!("{name} has no RAM, and its hardware stack is not simulated")));
+        }
+        firmware.check_fit(&device)?;
+        Ok(Machine { chip: Chip::new(device, firmware), engine: Engine::default(), sleep_exits: false })
+    }
+
+    /// Reads an ELF or HEX file, for the part that it names or else the ATmega328P.
+    pub fn load(file: &[u8]) -> Result<Machine, LoadError> {
+        let firmware = Firmware::parse(file)?;
+        Machine::new(firmware.device().unwrap_or_default(), &firmware)
+    }
+
+    /// Chooses how instructions are executed from now on.
+    pub fn set_engine(&mut self, engine: Engine) {
+        self.engine = engine;
+    }
+
+    /// Sets the CPU's clock, from 1 Hz to 1 GHz. It relates cycles to time, and to the peripherals that have clocks of their own.
+    pub fn set_frequency(&mut self, hertz: u32) {
+        self.chip.bus.shared.frequency = hertz.clamp(1, 1_000_000_000).into();
+    }
+
+    /// Makes `sleep` with interrupts off stop the run as `Exited(0)`.
+    pub fn set_sleep_exits(&mut self, sleep_exits: bool) {
+        self.sleep_exits = sleep_exits;
+    }
+
+    /// Requests an interrupt whenever its handler is not running, so that it arrives after every instruction that admits one.
+    ///
+    /// # Panics
+    /// If the part has no such vector.
+    pub fn interrupt_constantly(&mut self, vector: Option<u8>) {
+        let count = self.chip.device.vector_count;
+        assert!(vector.is_none_or(|vector| (1..count).contains(&vector)), "the vectors are 1 to {}", count - 1);
+        self.chip.interrupts.constant = vector;
+        self.chip.update_interrupt_waiting();
+    }
+
+    /// Runs until the firmware exits, faults or waits for ever, or until at least `max_cycles` more have passed.
+    pub fn run(&mut self, max_cycles: u64) -> Stop {
+        self.drive(max_cycles, WhenStuck::Stop, None)
+    }
+
+    /// Lets `cycles` pass, even if the firmware only waits. It is an error for the firmware to exit or fault meanwhile.
+    pub fn run_cycles(&mut self, cycles: u64) -> Result<(), Stop> {
+        match self.drive(cycles, WhenStuck::LetTimePass, None) {
+            Stop::CycleLimit => Ok(()),
+            stop => Err(stop),
+        }
+    }
+
+    /// [`run_cycles`](Self::run_cycles) for a simulated time.
+    pub fn run_for(&mut self, time: Duration) -> Result<(), Stop> {
+        self.run_cycles(self.cycles_in(time))
+    }
+
+    /// Runs until `condition` holds, testing it after every instruction. Anything else that ends the run is an error.
+    pub fn run_until(&mut self, timeout: Duration, mut condition: impl FnMut(&Machine) -> bool) -> Result<(), Stop> {
+        let mut test =
+            |machine: &mut Machine| if condition(machine) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+        if test(self).is_break() {
+            return Ok(());
+        }
+        match self.drive(self.cycles_in(timeout), WhenStuck::LetTimePass, Some(&mut |machine, _| test(machine))) {
+            Stop::Condition => Ok(()),
+            stop => Err(stop),
+        }
+    }
+
+    /// Like [`run`](Self::run), but shows `observer` every step. Breaking stops the run with [`Stop::Condition`].
+    pub fn run_observed(
+        &mut self,
+        max_cycles: u64,
+        mut observer: impl FnMut(&mut Machine, Step) -> ControlFlow<()>,
+    ) -> Stop {
+        self.drive(max_cycles, WhenStuck::Stop, Some(&mut observer))
+    }
+
+    /// Pulses the reset pin.
+    pub fn reset(&mut self) {
+        self.chip.reset(ResetCause::External);
+    }
+
+    /// Copies the chip's state.
+    pub fn snapshot(&self) -> Snapshot {
+        let Chip { device, cpu, flash, bus, interrupts, marks, .. } = &self.chip;
+        Snapshot {
+            device: *device,
+            cpu: cpu.clone(),
+            flash: flash.clone(),
+            bus: bus.clone(),
+            interrupts: interrupts.clone(),
+            marks: *marks,
+        }
+    }
+
+    /// Puts the chip back into a state taken from this machine or another.
+    ///
+    /// # Panics
+    /// If the snapshot is of another part.
+    pub fn restore(&mut self, snapshot: &Snapshot) {
+        let chip = &mut self.chip;
+        assert_eq!(snapshot.device.name, chip.device.name, "the snapshot is of another part");
+        let is_same_code = (chip.flash.bytes(), chip.flash.exit) == (snapshot.flash.bytes(), snapshot.flash.exit);
+        if !is_same_code {
+            let generation = chip.flash.generation + 1;
+            chip.flash.clone_from(&snapshot.flash);
+            chip.flash.generation = generation;
+        }
+        chip.cpu.clone_from(&snapshot.cpu);
+        (chip.bus, chip.interrupts, chip.marks) = (snapshot.bus.clone(), snapshot.interrupts.clone(), snapshot.marks);
+        if chip.outside.pin_changes.is_some() {
+            self.record_pins();
+        }
+    }
+
+    /// The cycles in a simulated time, rounded up.
+    pub fn cycles_in(&self, time: Duration) -> u64 {
+        time.as_nanos().saturating_mul(self.frequency().into()).div_ceil(NANOSECONDS).try_into().unwrap_or(u64::MAX)
+    }
+
+    fn inputs_changed(&mut self) {
+        self.chip.announce(Notice::InputsChanged, self.cycles());
+    }
+}
+
+/// Looking at the processor and its memories, and changing them.
+impl Machine {
+    /// The part.
+    pub fn device(&self) -> &Device {
+        &self.chip.device
+    }
+
+    /// The CPU's clock in hertz.
+    pub fn frequency(&self) -> u32 {
+        self.chip.bus.shared.frequency as u32
+    }
+
+    /// Cycles since power-up.
+    pub fn cycles(&self) -> u64 {
+        self.chip.cpu.progress.cycles
+    }
+
+    /// Simulated time since power-up.
+    pub fn elapsed(&self) -> Duration {
+        let (cycles, frequency) = (self.cycles(), u64::from(self.frequency()));
+        Duration::new(cycles / frequency, (cycles % frequency * NANOSECONDS as u64 / frequency) as u32)
+    }
+
+    /// Instructions executed since power-up. Skipped ones do not count.
+    pub fn instructions(&self) -> u64 {
+        self.chip.cpu.progress.instructions
+    }
+
+    /// The cycles from the first write to GPIOR0 to the latest.
+    pub fn marked_cycles(&self) -> u64 {
+        self.chip.marks.map_or(0, |(first, last)| last - first)
+    }
+
+    /// The most bytes that the main stack has held.
+    pub fn stack_bytes(&self) -> u32 {
+        self.chip.cpu.stack.peak_bytes()
+    }
+
+    /// What the firmware has done that is not modelled or is likely a mistake, once each and in order.
+    pub fn warnings(&self) -> &[String] {
+        &self.chip.outside.warnings
+    }
+
+    /// The byte address of the next instruction.
+    pub fn pc(&self) -> u32 {
+        self.chip.cpu.progress.pc * 2
+    }
+
+    /// Continues at a byte address.
+    pub fn set_pc(&mut self, address: u32) {
+        self.chip.cpu.progress.pc = address / 2;
+    }
+
+    /// r0 to r31.
+    pub fn registers(&self) -> &[u8; 32] {
+        &self.chip.cpu.registers
+    }
+
+    /// r0 to r31.
+    pub fn registers_mut(&mut self) -> &mut [u8; 32] {
+        &mut self.chip.cpu.registers
+    }
+
+    /// The status register.
+    pub fn sreg(&self) -> u8 {
+        self.chip.cpu.progress.sreg
+    }
+
+    /// Sets the status register.
+    pub fn set_sreg(&mut self, sreg: u8) {
+        self.chip.cpu.progress.sreg = sreg;
+    }
+
+    /// The stack pointer.
+    pub fn stack_pointer(&self) -> u16 {
+        self.chip.cpu.stack.pointer as u16
+    }
+
+    /// Moves the stack.
+    pub fn set_stack_pointer(&mut self, pointer: u16) {
+        self.chip.cpu.stack.switch(pointer);
+    }
+
+    /// The bytes of RAM from a data address to the end.
+    ///
+    /// # Panics
+    /// If the address is not in RAM.
+    pub fn ram(&self, address: u16) -> &[u8] {
+        &self.chip.cpu.data[self.ram_from(address)]
+    }
+
+    /// As [`ram`](Self::ram).
+    pub fn ram_mut(&mut self, address: u16) -> &mut [u8] {
+        let range = self.ram_from(address);
+        &mut self.chip.cpu.data[range]
+    }
+
+    /// The byte at any data address. Peripherals show their present values, and none is disturbed by being read.
+    pub fn peek(&mut self, address: u16) -> Option<u8> {
+        self.chip.refresh_register(address);
+        self.chip.peek(address, self.sreg())
+    }
+
+    /// Writes to any data address as an instruction would, in no time. False if nothing is there.
+    pub fn poke(&mut self, address: u16, value: u8) -> bool {
+        let mut now = self.chip.cpu.progress;
+        let end = now.cycles;
+        let outcome = self.chip.write(&mut now, address, value, end);
+        (self.chip.cpu.progress, self.chip.bus.shared.stall) = (now, 0);
+        outcome.is_ok()
+    }
+
+    /// The data address of an I/O register, by its name in the datasheet.
+    pub fn register_address(&self, name: &str) -> Option<u16> {
+        self.chip.description.register(name)
+    }
+
+    /// Flash up to its last programmed byte.
+    pub fn flash(&self) -> &[u8] {
+        self.chip.flash.bytes()
+    }
+
+    /// Reprograms flash. False if the bytes do not fit.
+    pub fn write_flash(&mut self, address: u32, bytes: &[u8]) -> bool {
+        let fits = u64::from(address) + bytes.len() as u64 <= self.chip.device.flash_bytes.into();
+        fits.then(|| self.chip.flash.write(address, bytes)).is_some()
+    }
+
+    /// The instruction at a byte address.
+    pub fn instruction_at(&self, address: u32) -> Option<Instruction> {
+        self.chip.flash.instruction(address / 2)
+    }
+
+    /// All of the EEPROM.
+    pub fn eeprom(&self) -> &[u8] {
+        &self.chip.bus.shared.eeprom
+    }
+
+    /// All of the EEPROM.
+    pub fn eeprom_mut(&mut self) -> &mut [u8] {
+        &mut self.chip.bus.shared.eeprom
+    }
+
+    fn ram_from(&self, address: u16) -> std::ops::RangeInclusive<usize> {
+        assert!(self.chip.is_ram(address), "{address:#x} is not in the RAM of {}", self.chip.device.name);
+        address.into()..=self.chip.device.ram_end().into()
+    }
+}

@@ -1,0 +1,217 @@
+//! The peripherals, each written once and placed on a chip by that chip's [`Description`].
+
+mod gpio;
+mod unmodelled;
+mod usart;
+
+use dyn_clone::DynClone;
+use whittle_core::target::avr::device::Device;
+
+use crate::Pin;
+use crate::bus::pins::{Driver, PORTS};
+use crate::bus::registers::{Bits, Register, RegisterMap, Source};
+use crate::bus::{NEVER, Shared, Slot};
+use crate::chip::SleepMode;
+use crate::chip::description::Description;
+use crate::chip::outside::Outside;
+use crate::cpu::Data;
+
+/// The bus calls [`advance`](Self::advance) before any other method, and [`next_event`](Self::next_event) after.
+pub(crate) trait Peripheral: DynClone + Send + Sync {
+    /// Catches up with `context.now`.
+    fn advance(&mut self, _context: &mut Context) {}
+
+    /// The next time, by its own clock, at which it changes a stored register, a pin or anything outside.
+    fn next_event(&self, _context: &Context) -> u64 {
+        NEVER
+    }
+
+    /// Serves a register whose stored value is not enough.
+    fn read(&mut self, context: &mut Context, address: u16) -> u8 {
+        context.get(address)
+    }
+
+    /// Stores the present values of such registers for a debugger, and changes nothing else.
+    fn show(&self, _context: &mut Context) {}
+
+    /// Hears of a write, which is already stored as far as the register map allows.
+    fn written(&mut self, _context: &mut Context, _write: Write) {}
+
+    fn notice(&mut self, _context: &mut Context, _notice: Notice) {}
+
+    /// The deepest sleep in which its clock runs.
+    fn deepest_sleep(&self, _io: &Data) -> SleepMode {
+        SleepMode::Idle
+    }
+
+    /// Whether it will reset the chip if left alone.
+    fn will_reset(&self, _io: &Data) -> bool {
+        false
+    }
+}
+
+dyn_clone::clone_trait_object!(Peripheral);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Write {
+    pub address: u16,
+    /// As software wrote it.
+    pub value: u8,
+    pub old: u8,
+}
+
+impl Write {
+    /// Whether this writes a one to any of `bits`.
+    fn sets(self, bits: Bits) -> bool {
+        self.address == bits.register() && self.value & bits.mask != 0
+    }
+}
+
+/// Something that has happened other than an access to the peripheral's registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Notice {
+    /// All peripherals have been built.
+    Reset,
+    /// The host has changed something in [`Shared`] or [`Outside`].
+    InputsChanged,
+    PinsChanged {
+        port: usize,
+        changed: u8,
+    },
+    /// Another peripheral may have set an interrupt flag.
+    FlagsChanged,
+    /// The handler of one of this peripheral's interrupts is being entered.
+    Served,
+    Sleeping(SleepMode),
+    WatchdogRestarted,
+    /// An `spm` at the byte address `from`, with Z and r1:r0.
+    Spm {
+        from: u32,
+        address: u32,
+        word: u16,
+    },
+    /// Bytes that are still being sent should be delivered now.
+    Flush,
+}
+
+impl Notice {
+    fn changes(self, pin: Pin) -> bool {
+        matches!(self, Notice::PinsChanged { port, changed } if port == pin.port() && changed & pin.mask() != 0)
+    }
+}
+
+/// All that a peripheral can reach.
+pub(crate) struct Context<'a> {
+    pub io: &'a mut Data,
+    /// By the peripheral's own clock.
+    pub now: u64,
+    /// By the chip's.
+    pub cycle: u64,
+    /// The peripheral's bit in sets of peripherals.
+    pub slot: u32,
+    pub shared: &'a mut Shared,
+    pub outside: &'a mut Outside,
+}
+
+impl Context<'_> {
+    fn get(&self, address: u16) -> u8 {
+        self.io[usize::from(address)]
+    }
+
+    fn put(&mut self, address: u16, value: u8) {
+        self.io[usize::from(address)] = value;
+    }
+
+    fn get_word(&self, address: u16) -> u16 {
+        u16::from_le_bytes([self.get(address), self.get(address + 1)])
+    }
+
+    fn put_word(&mut self, address: u16, value: u16) {
+        self.io[usize::from(address)..][..2].copy_from_slice(&value.to_le_bytes());
+    }
+
+    /// The cycles in a time that does not depend on the CPU's clock.
+    fn microseconds(&self, count: u64) -> u64 {
+        (count * self.shared.frequency).div_ceil(1_000_000)
+    }
+
+    fn not_modelled(&mut self, what: &str) {
+        self.outside.warn(&format!("{what} is not modelled"));
+    }
+}
+
+/// A signal that a multiplexer may move from one pin to another.
+#[derive(Clone, Copy, Default)]
+struct Outlet {
+    held: Option<Pin>,
+}
+
+impl Outlet {
+    /// Drives `pin` and lets go of any other. With no pin or no level, lets go altogether.
+    fn drive(&mut self, context: &mut Context, driver: Driver, pin: Option<Pin>, level: Option<bool>) {
+        let pin = pin.filter(|_| level.is_some());
+        if let Some(old) = std::mem::replace(&mut self.held, pin).filter(|&old| Some(old) != pin) {
+            context.shared.pins.drive(old, driver, None);
+        }
+        if let Some(pin) = pin {
+            context.shared.pins.drive(pin, driver, level);
+        }
+    }
+}
+
+/// A chip's peripherals, fresh from reset.
+#[derive(Default)]
+pub(crate) struct Built {
+    pub registers: RegisterMap,
+    pub slots: Vec<Slot>,
+    pub listeners: [u32; PORTS],
+}
+
+/// What a peripheral uses to place itself. Its claims end with [`Builder::add`].
+struct Builder<'a> {
+    device: &'a Device,
+    chip: &'a Description,
+    io: &'a mut Data,
+    shared: &'a mut Shared,
+    built: Built,
+    sources: Vec<Source>,
+}
+
+impl Builder<'_> {
+    fn claim(&mut self, address: u16) -> &mut Register {
+        let register = self.built.registers.entry(address);
+        register.owners |= 1 << self.built.slots.len();
+        register
+    }
+
+    /// An interrupt whose flag is cleared by entering its handler, or by writing a one.
+    fn interrupt(&mut self, vector: u8, flag: Bits, enable: Bits) {
+        self.claim(flag.register()).flags(flag.mask);
+        self.claim(enable.register());
+        self.sources.push(Source { vector, flag, enable, is_cleared_on_entry: true });
+    }
+
+    /// An interrupt that is requested for as long as its cause lasts.
+    fn level_interrupt(&mut self, vector: u8, flag: Bits, enable: Bits) {
+        self.sources.push(Source { vector, flag, enable, is_cleared_on_entry: false });
+    }
+
+    fn listen(&mut self, pin: Pin) {
+        self.built.listeners[pin.port()] |= 1 << self.built.slots.len();
+    }
+
+    /// `power_reduction` names the bit that stops the peripheral's clock.
+    fn add(&mut self, peripheral: impl Peripheral + 'static, power_reduction: &str) {
+        let sources = std::mem::take(&mut self.sources);
+        self.built.slots.push(Slot::new(Box::new(peripheral), sources, self.chip.field(power_reduction)));
+    }
+}
+
+/// Builds all that the description has. Each `place` gives `None`, before it claims anything, if the chip lacks it.
+pub(crate) fn build(device: &Device, chip: &Description, io: &mut Data, shared: &mut Shared) -> Built {
+    let builder = &mut Builder { device, chip, io, shared, built: Built::default(), sources: Vec::new() };
+    gpio::place(builder);
+    usart::place(builder);
+    unmodelled::place(builder);
+    std::mem::take(&mut builder.built)
+}
