@@ -15,6 +15,7 @@ pub mod machine;
 pub mod memory;
 pub mod object;
 pub mod passes;
+pub mod pipeline;
 pub mod statistics;
 pub mod target;
 

@@ -51,7 +51,7 @@ impl<'a> Slots<'a> {
             let mut copies = slots.find_spilled(code, loops, liveness, residence, file)?;
             slots.trace_lives(code, loops, liveness, file)?;
             copies.sort_unstable_by(|left, right| right.cmp(left));
-            for (_, phi, argument) in copies {
+            for (_, phi, argument) in copies.into_iter().filter(|_| !code.returns_twice) {
                 slots.share(phi, argument)?;
             }
             slots.place(code)?;
@@ -228,7 +228,7 @@ impl<'a> Slots<'a> {
             let spilled = &mut self.spilled[number];
             let bytes = code.virtuals[spilled.value].bytes;
             let fits = |&slot: &SpillSlot| self.table[slot].bytes == bytes && !taken[slot].overlaps(&spilled.life);
-            spilled.slot = match taken.keys().take(MOST_TRIES).find(fits) {
+            spilled.slot = match taken.keys().take(if code.returns_twice { 0 } else { MOST_TRIES }).find(fits) {
                 Some(slot) => slot,
                 None => {
                     taken.push(Ranges::new(code.arena())).and(self.table.push(SpillSlotInfo { bytes, weight: 0 }))?

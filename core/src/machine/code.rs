@@ -79,6 +79,8 @@ impl BlockCode<'_> {
 pub struct Code<'a> {
     pub blocks: Table<'a, Block, BlockCode<'a>>,
     pub virtuals: Table<'a, Virtual, VirtualInfo>,
+    /// Whether it calls a function such as `setjmp`, after which no spill slot may have been reused.
+    pub returns_twice: bool,
     insts: Table<'a, Inst, Record>,
     operands: Vec<'a, Operand>,
 }
@@ -88,6 +90,7 @@ impl<'a> Code<'a> {
         Self {
             blocks: Table::new(arena),
             virtuals: Table::new(arena),
+            returns_twice: false,
             insts: Table::new(arena),
             operands: Vec::new(arena),
         }

@@ -10,6 +10,7 @@ mod layout;
 mod operand;
 mod prepare;
 mod register;
+mod repeats;
 mod shrink_wrap;
 
 pub use code::{BlockCode, Code, Inst, Traits, Virtual, VirtualInfo};
@@ -19,4 +20,5 @@ pub use layout::{Fallthrough, lay_out};
 pub use operand::{Operand, Role};
 pub use prepare::isolate_indirect_jumps;
 pub use register::{Register, Registers};
+pub use repeats::{BARRIER, Repeat, find_repeats};
 pub use shrink_wrap::Wrap;

@@ -1,10 +1,23 @@
-//! The AVR back end.
-
-pub mod device;
-pub mod isa;
-pub mod runtime;
-pub mod sequences;
+//! The AVR back end, which treats AVR as the 8-bit machine that it is.
+//!
+//! ```text
+//! select → (allocate) → routine → outline → assembly → link
+//! ```
 
 pub mod assembly;
+mod backend;
+mod convention;
+pub mod device;
 pub mod facts;
+pub mod isa;
+mod operation;
+mod outline;
+mod registers;
+mod routine;
 pub mod rules;
+pub mod runtime;
+mod select;
+pub mod sequences;
+
+pub use backend::Target;
+use backend::declare_routine;

@@ -19,10 +19,11 @@ pub const RULES: Rules<'static> = Rules {
     },
 };
 
-fn selects(op: Op, _: Type, _: Type) -> bool {
+fn selects(op: Op, ty: Type, _: Type) -> bool {
     use Op::*;
     match op {
-        Mul | UMulHigh | SMulHigh | UDiv | SDiv | URem | SRem | FunnelLeft | FunnelRight | SwapBytes => true,
+        UMulHigh | SMulHigh => ty.bits() <= 32,
+        Mul | UDiv | SDiv | URem | SRem | FunnelLeft | FunnelRight | SwapBytes => true,
         Load(_) | Store(_) | CompareExchange(_) | MemCopy(_) | MemMove(_) | MemSet(_) => true,
         Overflows(kind) => !matches!(kind, Overflow::UMul | Overflow::SMul),
         Atomic(kind, _) => {

@@ -1,0 +1,151 @@
+//! Takes each function through the AVR back end, and keeps what its callers need to know.
+
+use super::assembly::{self, Listing};
+use super::convention::Summary;
+use super::device::{Core, Device};
+use super::registers::{ANY, CALL_SAVED, FRAME_POINTER, POINTERS, UPPER};
+use super::routine::{self, Duty, Freedom};
+use super::{outline, select};
+use crate::allocate::{RegisterFile, allocate};
+use crate::analysis::CallGraph;
+use crate::context::Context;
+use crate::error::Lossy;
+use crate::facts::{Facts, Goal, Level};
+use crate::ir::{Attributes, Convention, Function, Module, Symbol, Type};
+use crate::legalize::Rules;
+use crate::machine::Registers;
+use crate::memory::{Table, Vec};
+use crate::object::Sink;
+use crate::target::{Backend, Emit};
+use crate::{Result, error};
+
+const DEFAULT_PART: &str = "atmega328p";
+/// A function of this many values is likely to save several registers.
+const SIZEABLE: usize = 80;
+/// With this many such functions, shared prologues pay for the routines that they need.
+const LEAST_SHARERS: usize = 6;
+
+pub struct Target<'a> {
+    pub device: Device,
+    /// The machine code so far, in the order in which it should lie in flash.
+    pub listings: Vec<'a, Listing<'a>>,
+    freedoms: Vec<'a, Vec<'a, Freedom>>,
+    pub(super) summaries: Table<'a, Symbol, Option<Summary>>,
+    /// One goal for all runtime routines, so that no job is linked in two versions.
+    pub(super) routine_goal: Goal,
+    pub(super) shares_prologues: bool,
+    /// Numbers the pieces of inline assembly.
+    pub(super) assembly_count: u32,
+}
+
+impl<'a> Target<'a> {
+    /// For the part that `module` names.
+    pub fn new(module: &Module<'a>) -> Result<Self> {
+        let arena = module.arena();
+        let name = if module.cpu.is_empty() { DEFAULT_PART.as_bytes() } else { module.cpu };
+        let device = core::str::from_utf8(name).ok().and_then(Device::named);
+        let device = device.ok_or_else(|| error!(arena, Unsupported, "the AVR part {}", Lossy(name)))?;
+        if !matches!(device.core(), Core::Classic | Core::Xmega | Core::Xt) || device.ram_bytes == 0 {
+            return Err(error!(arena, Unsupported, "{}, which has only 16 registers or no RAM", device.name));
+        }
+        Ok(Self {
+            device,
+            listings: Vec::new(arena),
+            freedoms: Vec::new(arena),
+            summaries: Table::new(arena),
+            routine_goal: Goal::Speed,
+            shares_prologues: false,
+            assembly_count: 0,
+        })
+    }
+
+    fn duty(&self, symbol: Symbol, context: &Context<'_, '_>, graph: &CallGraph<'_>) -> Duty {
+        let (info, usage) = (&context.module[symbol], graph.usage(symbol));
+        let private = graph.has_only_known_callers(context.module, symbol) && !usage.recursive;
+        match info.function().map(|function| context.module[function.signature].convention) {
+            _ if info.attributes().contains(Attributes::NAKED) => Duty::Naked,
+            Some(Convention::AvrSignal) => Duty::Handler { nested: false },
+            Some(Convention::AvrInterrupt) => Duty::Handler { nested: true },
+            // Start-up code keeps nothing in registers across `main`, as with avr-gcc since version 8.
+            _ if info.name == b"main" && usage.calls == 0 && !usage.address_taken => Duty::Preserve(Registers::EMPTY),
+            // Its callers know what it destroys, and keep aside only what they need.
+            _ if private && (context.goal(symbol) == Goal::Speed || usage.calls == 1) => Duty::Preserve(FRAME_POINTER),
+            _ => Duty::Preserve(CALL_SAVED),
+        }
+    }
+}
+
+impl<'a> Backend<'a> for Target<'a> {
+    fn facts(&self, level: Level) -> Facts {
+        let constants_in_flash = level == Level::Os && self.device.mapped_flash().is_none();
+        Facts { constants_in_flash, ..super::facts::facts(self.device.has_mul()) }
+    }
+
+    fn with_rules(&self, work: &mut dyn FnMut(&Rules<'_>) -> Result) -> Result {
+        work(&super::rules::RULES)
+    }
+
+    fn begin(&mut self, context: &mut Context<'_, 'a>, graph: &CallGraph<'a>) -> Result {
+        let functions = graph.callees_first().iter().copied();
+        let fast = functions.clone().any(|symbol| context.goal(symbol) == Goal::Speed);
+        self.routine_goal = if fast { Goal::Speed } else { Goal::Size };
+        let sizeable = |&symbol: &Symbol| {
+            context.goal(symbol) == Goal::Size
+                && context.module.body(symbol).is_some_and(|body| body.value_count() >= SIZEABLE)
+        };
+        self.shares_prologues = functions.filter(sizeable).count() >= LEAST_SHARERS;
+        self.summaries.grow_to(context.module.symbol_count(), None)
+    }
+
+    fn compile(&mut self, mut function: Function<'a>, context: &mut Context<'_, 'a>, graph: &CallGraph<'a>) -> Result {
+        let (symbol, goal) = (function.symbol, context.goal(function.symbol));
+        let duty = self.duty(symbol, context, graph);
+        let mut selected = context.timed("select", |context| {
+            select::prepare(&mut function, context.module, self.device.ram_start)?;
+            select::select(&function, context.module, self, goal)
+        })?;
+        let file = RegisterFile {
+            classes: [if selected.uses_frame() { ANY - FRAME_POINTER } else { ANY }, Registers::EMPTY],
+            needed_for_spilling: FRAME_POINTER,
+            saved: match duty {
+                Duty::Handler { .. } => ANY,
+                Duty::Preserve(Registers::EMPTY) => Registers::EMPTY,
+                _ => CALL_SAVED,
+            },
+            scarce: [UPPER, POINTERS],
+            compact: Registers::EMPTY,
+            pair_moves: self.device.has_movw(),
+            goal,
+        };
+        let allocation = context.timed("allocate", |_| allocate(&mut selected.code, &file))?;
+        let finished = context.timed("finish", |context| {
+            routine::finish(&function, selected, allocation, duty, context.module, self, goal)
+        })?;
+        if context.module.is_exact(symbol) && matches!(duty, Duty::Preserve(_)) {
+            self.summaries[symbol] = Some(finished.summary);
+        }
+        self.listings.push(finished.listing)?;
+        self.freedoms.push(finished.freedoms)
+    }
+
+    fn end(&mut self, context: &mut Context<'_, 'a>) -> Result {
+        let freedoms = self.freedoms.take();
+        if context.level == Level::O0 {
+            return Ok(());
+        }
+        context.timed(outline::NAME, |context| outline::run(&mut self.listings, freedoms, &self.device, context))
+    }
+
+    fn write(&mut self, module: &Module<'a>, emit: Emit, sink: &mut dyn Sink) -> Result {
+        match emit {
+            Emit::Object => assembly::write_object(module, &self.device, &self.listings, sink),
+            Emit::Assembly => assembly::write_text(module, &self.device, &self.listings, sink),
+        }
+    }
+}
+
+/// The symbol of a routine that is called by its own contract, so that its signature says nothing.
+pub(super) fn declare_routine(module: &mut Module<'_>, name: &[u8]) -> Result<Symbol> {
+    let signature = module.scalar_signature(&[], Type::Void)?;
+    module.declare(name, signature, Attributes::empty())
+}

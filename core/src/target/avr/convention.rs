@@ -1,0 +1,103 @@
+//! Where arguments and results travel.
+//!
+//! avr-gcc fills registers from r25 down to r8, each argument starting at an even register. The
+//! first that does not fit, and all after it, go on the stack; so do all arguments of a variadic
+//! function. A result of up to eight bytes comes back as its memory image, ending at r25.
+
+use super::registers::{ANY, CALL_USED};
+use crate::Result;
+use crate::ir::{Module, Shape, Signature};
+use crate::machine::{Register, Registers};
+use crate::memory::Vec;
+
+/// What callers may assume about a function that has been compiled.
+#[derive(Clone, Copy, Debug)]
+pub struct Summary {
+    pub clobbers: Registers,
+    /// The argument registers that it reads.
+    pub reads: Registers,
+}
+
+impl Summary {
+    pub const UNKNOWN: Self = Self { clobbers: CALL_USED, reads: ANY };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Position {
+    Register(Register),
+    /// This far into the arguments on the stack, or into the room for a large result.
+    Memory(u32),
+}
+
+/// Where one legal value lies.
+#[derive(Clone, Copy, Debug)]
+pub struct Piece {
+    pub position: Position,
+    pub bytes: u8,
+}
+
+pub struct Placement<'a> {
+    pub arguments: Vec<'a, Piece>,
+    pub results: Vec<'a, Piece>,
+    pub stack_bytes: u32,
+    /// For a result too large for registers, its size, and where the pointer to room for it goes.
+    pub result_room: Option<(u32, Piece)>,
+}
+
+const MOST_RESULT_BYTES: u32 = 8;
+
+impl<'a> Placement<'a> {
+    pub fn new(module: &Module<'a>, signature: Signature) -> Result<Self> {
+        let (info, arena) = (&module[signature], module.arena());
+        let mut placement =
+            Self { arguments: Vec::new(arena), results: Vec::new(arena), stack_bytes: 0, result_room: None };
+        let mut free = if info.variadic.is_some() { 0 } else { 18 };
+        let mut place = |bytes: u32| {
+            if bytes.next_multiple_of(2) <= free {
+                free -= bytes.next_multiple_of(2);
+                return Position::Register(Register(8 + free as u8));
+            }
+            (free, placement.stack_bytes) = (0, placement.stack_bytes.saturating_add(bytes));
+            Position::Memory(placement.stack_bytes - bytes)
+        };
+
+        let result_bytes = part_sizes(module, info.result.shape).map(u32::from).sum::<u32>();
+        let result = if result_bytes > MOST_RESULT_BYTES {
+            placement.result_room = Some((result_bytes, Piece { position: place(2), bytes: 2 }));
+            Position::Memory(0)
+        } else {
+            Position::Register(Register(26 - result_bytes.next_power_of_two().max(2) as u8))
+        };
+        lay(&mut placement.results, result, part_sizes(module, info.result.shape))?;
+        for parameter in info.parameters {
+            let parts = part_sizes(module, parameter.shape);
+            lay(&mut placement.arguments, place(parts.clone().map(u32::from).sum()), parts)?;
+        }
+        Ok(placement)
+    }
+}
+
+impl Position {
+    pub fn plus(self, bytes: usize) -> Self {
+        match self {
+            Self::Register(register) => Self::Register(register.plus(bytes)),
+            Self::Memory(offset) => Self::Memory(offset + bytes as u32),
+        }
+    }
+}
+
+/// How many bytes of `shape` each of its legal values holds.
+fn part_sizes(module: &Module<'_>, shape: Shape) -> impl Iterator<Item = u8> + Clone {
+    module
+        .shapes
+        .leaves(shape)
+        .flat_map(|(ty, _)| (0..ty.bytes()).step_by(8).map(move |done| (ty.bytes() - done).min(8) as u8))
+}
+
+fn lay(pieces: &mut Vec<'_, Piece>, mut position: Position, sizes: impl Iterator<Item = u8>) -> Result {
+    for bytes in sizes {
+        pieces.push(Piece { position, bytes })?;
+        position = position.plus(bytes.into());
+    }
+    Ok(())
+}

@@ -1,0 +1,191 @@
+//! Makes subroutines of code that occurs several times in the program.
+//!
+//! A call keeps every register and flag, so any run that does not depend on SP can move. A run that
+//! ends its function is jumped to instead, and may then pop. Each new routine lies among its users,
+//! so that most reach it with `rcall`. Later rounds find repeats in what earlier ones made.
+
+use super::assembly::{Item, Listing};
+use super::device::Device;
+use super::isa::{Instruction, Mnemonic};
+use super::routine::Freedom;
+use crate::Result;
+use crate::context::Context;
+use crate::facts::Goal;
+use crate::ir::{Attributes, FunctionInfo, Module, Symbol, SymbolKind, Type};
+use crate::machine::{BARRIER, find_repeats};
+use crate::memory::{Map, Vec};
+
+pub const NAME: &str = "outline";
+/// A little less than `rcall` reaches, since addresses are only estimates here.
+const NEAR: u32 = 3900;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Round {
+    Calls,
+    Jumps,
+}
+
+#[derive(Clone, Copy)]
+struct Line {
+    item: Item,
+    freedom: Freedom,
+}
+
+/// The lines of one function.
+struct Text<'a> {
+    listing: Listing<'a>,
+    lines: Vec<'a, Line>,
+}
+
+pub fn run<'a>(
+    listings: &mut Vec<'a, Listing<'a>>,
+    freedoms: Vec<'a, Vec<'a, Freedom>>,
+    device: &Device,
+    context: &mut Context<'_, 'a>,
+) -> Result {
+    let arena = context.arena();
+    if freedoms.iter().flatten().filter(|&&freedom| freedom == Freedom::Free).count() < 8 {
+        return Ok(());
+    }
+    let mut texts = Vec::with_capacity(arena, listings.len())?;
+    for (mut listing, freedoms) in listings.take().into_iter().zip(freedoms) {
+        // Code in a section of its own may run where nothing else can, as a boot loader does.
+        let info = &context.module[listing.function];
+        let apart = info.section.is_some() || info.attributes().contains(Attributes::NAKED);
+        let line = |(item, freedom)| Line { item, freedom: if apart { Freedom::Fixed } else { freedom } };
+        texts.push(Text {
+            lines: Vec::collect(arena, listing.items.take().into_iter().zip(freedoms).map(line))?,
+            listing,
+        })?;
+    }
+    let mut made = 0;
+    for round in [Round::Calls, Round::Calls, Round::Calls, Round::Jumps] {
+        made += outline(&mut texts, round, device, context.module)?;
+    }
+    for Text { mut listing, lines } in texts {
+        listing.items.extend(lines.iter().map(|line| line.item))?;
+        listings.push(listing)?;
+    }
+    context.statistics.count(NAME, "routines", made)
+}
+
+fn bytes(item: Item, short_calls: bool) -> u32 {
+    match item {
+        Item::Instruction(instruction) | Item::Referring(instruction, ..) => instruction.bytes(),
+        Item::Label(_) | Item::Bind(_) | Item::Position(_) | Item::Table(_) | Item::TableWord(_) => 0,
+        Item::Call(_) | Item::TailJump(_) if !short_calls => 3,
+        _ => 2,
+    }
+}
+
+/// Returns how many routines it made.
+fn outline<'a>(texts: &mut Vec<'a, Text<'a>>, round: Round, device: &Device, module: &mut Module<'a>) -> Result<u32> {
+    let arena = module.arena();
+    let count = texts.iter().map(|text| text.lines.len() + 1).sum::<usize>();
+    let short_calls = !device.has_jmp() || count < NEAR as usize / 2;
+    let (mut tokens, mut lines, mut addresses) =
+        (Vec::with_capacity(arena, count)?, Vec::with_capacity(arena, count)?, Vec::with_capacity(arena, count)?);
+    let (mut numbers, mut address) = (Map::new(arena), 0);
+    let between = Line { item: Instruction::new(Mnemonic::Nop, 0, 0, 0).into(), freedom: Freedom::Fixed };
+    for text in texts.iter() {
+        // Source positions stay behind, so that debugging information changes no code.
+        for &line in text.lines.iter().filter(|line| !matches!(line.item, Item::Position(_))).chain([&between]) {
+            let movable = matches!(line.freedom, Freedom::Free | Freedom::Joined)
+                || round == Round::Jumps && line.freedom != Freedom::Fixed;
+            let next = numbers.len() as u32;
+            tokens.push(if movable {
+                *numbers.or_insert((line.item, line.freedom == Freedom::Joined), next)?
+            } else {
+                BARRIER
+            })?;
+            lines.push(line)?;
+            addresses.push(address)?;
+            address += bytes(line.item, short_calls);
+        }
+    }
+
+    let gain = |length: usize, starts: &[u32]| {
+        let (first, middle) = (starts[0] as usize, addresses[starts[starts.len() / 2] as usize]);
+        let (last, size) = (lines[first + length - 1], addresses[first + length] - addresses[first]);
+        let splits = starts.iter().any(|&start| lines[start as usize + length].freedom == Freedom::Joined);
+        if splits
+            || lines[first].freedom == Freedom::Joined
+            || (round == Round::Jumps) != (last.freedom == Freedom::Last)
+        {
+            return 0;
+        }
+        let call_bytes =
+            |&start: &u32| if short_calls || addresses[start as usize].abs_diff(middle) < NEAR { 2 } else { 4 };
+        let saved: u32 = starts.iter().map(|start| size.saturating_sub(call_bytes(start))).sum();
+        saved.saturating_sub(size + if ends_in_jump(last) { 0 } else { 2 })
+    };
+    let repeats = find_repeats(arena, &tokens, gain)?;
+    if repeats.is_empty() {
+        return Ok(0);
+    }
+
+    let (mut sites, mut routines) = (Vec::new(arena), Vec::new(arena));
+    for repeat in &repeats {
+        let symbol = new_routine(module)?;
+        sites.extend(repeat.starts.iter().map(|&start| (start, repeat.length, symbol)))?;
+        let mut body = Vec::from_slice(arena, &lines[repeat.starts[0] as usize..][..repeat.length])?;
+        match body[repeat.length - 1] {
+            Line { freedom: Freedom::Last, .. } => {}
+            Line { item: Item::Call(callee), freedom: Freedom::Free } => {
+                body[repeat.length - 1] = Line { item: Item::TailJump(callee), freedom: Freedom::Last }
+            }
+            _ => body.push(Line { item: Instruction::new(Mnemonic::Ret, 0, 0, 0).into(), freedom: Freedom::Last })?,
+        }
+        let mut listing = Listing::new(arena, symbol);
+        listing.goal = Goal::Size;
+        routines.push((repeat.starts[repeat.starts.len() / 2], Text { listing, lines: body }))?;
+    }
+    sites.sort_unstable();
+    routines.sort_unstable_by_key(|&(middle, _)| core::cmp::Reverse(middle));
+
+    let (mut sites, mut at, mut skipping) = (sites.into_iter().peekable(), 0, 0);
+    for mut text in texts.take() {
+        let start = at;
+        text.lines.retain_mut(|line| {
+            if matches!(line.item, Item::Position(_)) {
+                return true;
+            }
+            at += 1;
+            if let Some((_, length, symbol)) = sites.next_if(|&(start, ..)| start == at - 1) {
+                *line = if round == Round::Jumps {
+                    Line { item: Item::TailJump(symbol), freedom: Freedom::Last }
+                } else {
+                    Line { item: Item::Call(symbol), freedom: Freedom::Free }
+                };
+                skipping = length;
+                return true;
+            }
+            skipping = skipping.saturating_sub(1);
+            skipping == 0
+        });
+        (at, skipping) = (at + 1, 0);
+        let mut text = Some(text);
+        for before in [start.midpoint(at), at] {
+            while routines.last().is_some_and(|&(middle, _)| middle < before) {
+                texts.extend(routines.pop().map(|(_, routine)| routine))?;
+            }
+            texts.extend(text.take())?;
+        }
+    }
+    Ok(repeats.len() as u32)
+}
+
+/// Whether a routine that ends with this line needs no `ret`.
+fn ends_in_jump(line: Line) -> bool {
+    matches!(line, Line { freedom: Freedom::Last, .. } | Line { item: Item::Call(_), freedom: Freedom::Free })
+}
+
+fn new_routine(module: &mut Module<'_>) -> Result<Symbol> {
+    let (symbol, signature) = (module.fresh_symbol(b"outlined")?, module.scalar_signature(&[], Type::Void)?);
+    module[symbol].kind = SymbolKind::Function(FunctionInfo::new(signature, Attributes::SMALL));
+    module[symbol].address_space = module.shapes.layout.program_space;
+    // Its code is a listing, but only a function that has had a body counts as defined.
+    module.define(crate::ir::Function::new(module.arena(), symbol)?)?;
+    module.take_body(symbol);
+    Ok(symbol)
+}

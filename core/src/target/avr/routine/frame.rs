@@ -1,0 +1,352 @@
+//! Prologues and epilogues.
+//!
+//! ```text
+//! arguments on the stack
+//! return address
+//! saved registers           r29, r28, r17 … r2, as far as they are used
+//! slots and spills          from Y+1 up
+//!                           ← Y, and SP until something is pushed
+//! ```
+//!
+//! A function with no slot, spill or stack argument has no frame, and Y is an ordinary register.
+
+use super::lower::{SCRATCH, touched};
+use super::node::{ALL_FLAGS, Marks, Node, Work};
+use super::{Exit, Routine, Way, pair};
+use crate::Result;
+use crate::allocate::Allocation;
+use crate::facts::Goal;
+use crate::ir::{Block, Module};
+use crate::machine::{Code, Register, Registers, Wrap};
+use crate::memory::Vec;
+use crate::target::avr::assembly::Item;
+use crate::target::avr::device::{Core, Device};
+use crate::target::avr::isa::Mnemonic::*;
+use crate::target::avr::isa::{Instruction, Kind, RAMPZ, SPH, SPL, SREG, flag};
+use crate::target::avr::operation::Operation;
+use crate::target::avr::registers::{ANY, CALL_SAVED, FRAME_POINTER, REACH, TEMP, X, Y, Z, ZERO};
+use crate::target::avr::runtime::{self, Helper};
+use crate::target::avr::select::Selected;
+use crate::target::avr::{Target, declare_routine};
+
+/// Up to this many bytes, popping is smaller than changing SP.
+pub const MOST_POPS: u32 = 6;
+/// How many words a function must save by sharing its prologue and epilogue.
+const LEAST_SHARING_GAIN: u32 = 6;
+
+/// What a function owes to whatever runs it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Duty {
+    /// To leave these registers as it found them.
+    Preserve(Registers),
+    /// To leave everything as it was. A `nested` handler lets other interrupts in.
+    Handler { nested: bool },
+    /// Nothing: it has no prologue and no epilogue.
+    Naked,
+}
+
+pub struct Layout {
+    duty: Duty,
+    /// The registers that its callers find unchanged.
+    pub preserved: Registers,
+    saved: Registers,
+    pub framed: bool,
+    /// Whether anything in the frame can have its address taken.
+    pub exposed: bool,
+    bytes: u32,
+    /// How far above the first slot the arguments on the stack start.
+    pub arguments: i32,
+    moves_stack: bool,
+    /// Whether the runtime's routines save and restore.
+    shared: bool,
+}
+
+impl Layout {
+    pub fn new(
+        selected: &mut Selected<'_>,
+        allocation: &Allocation<'_>,
+        duty: Duty,
+        target: &Target<'_>,
+        goal: Goal,
+    ) -> Result<Self> {
+        let exposed = selected.uses_frame();
+        let framed = exposed || !allocation.slots.is_empty();
+        if framed && duty == Duty::Naked {
+            return Err(crate::error!(selected.code.arena(), Invalid, "a naked function needs a stack frame"));
+        }
+        selected.frame.lay_out(0, if target.device.has_8_bit_stack_pointer() { 0xff } else { 0x7fff })?;
+        let bytes = if framed { selected.frame.bytes as u32 } else { 0 };
+
+        let (mut written, mut returns) =
+            (allocation.written | if framed { FRAME_POINTER } else { Registers::EMPTY }, false);
+        for &inst in selected.code.blocks.values().iter().flat_map(|body| &body.insts) {
+            match selected.operations[inst].0 {
+                Operation::Call { .. } | Operation::Assembly(..) | Operation::Table(_) => {
+                    written |= touched(selected.code.operands(inst)).1
+                }
+                operation => returns |= operation == Operation::Return,
+            }
+        }
+        let preserved = match duty {
+            Duty::Preserve(registers) if returns => registers,
+            Duty::Handler { .. } => ANY,
+            _ => Registers::EMPTY,
+        };
+        let mut saved = written & preserved;
+        // The shared routines save all from r29 down to the lowest, and count in one byte.
+        let all_down_to = CALL_SAVED & Registers::span(saved.first().map_or(Y.0, |lowest| lowest.0.min(Y.0)), 31);
+        let words = 2 * saved.len() + if bytes > 0 { bytes.div_ceil(2).min(6) + bytes.min(6) + 2 } else { 0 };
+        let sharing =
+            goal == Goal::Size && target.shares_prologues && matches!(duty, Duty::Preserve(_)) && !saved.is_empty();
+        let shared =
+            sharing && words >= 2 + 2 * u32::from(framed) + LEAST_SHARING_GAIN && bytes + all_down_to.len() <= 0xff;
+        if shared {
+            saved = all_down_to;
+        }
+        let arguments = (bytes + saved.len() + u32::from(target.device.return_address_bytes())) as i32;
+        Ok(Self {
+            duty,
+            preserved: preserved | saved,
+            saved,
+            framed,
+            exposed,
+            bytes,
+            arguments,
+            moves_stack: selected.moves_stack,
+            shared,
+        })
+    }
+
+    /// The exit of a return with its result in `result`.
+    pub fn leave(&self, result: Registers) -> Exit {
+        let mnemonic = match self.duty {
+            Duty::Naked => return Exit::Stop,
+            Duty::Handler { .. } => Reti,
+            Duty::Preserve(_) => Ret,
+        };
+        let zero = if mnemonic == Ret { Registers::only(ZERO) } else { Registers::EMPTY };
+        Exit::Leave(Node { reads: result | self.preserved | zero, ..Node::on(mnemonic, TEMP, 0) })
+    }
+
+    fn prologue<'a>(&self, module: &mut Module<'a>, device: &Device, goal: Goal) -> Result<Vec<'a, Node>> {
+        let mut nodes = Vec::new(module.arena());
+        if self.shared {
+            let count = Node::on(Ldi, X, (self.bytes + self.saved.len()) as i32);
+            let save = routine_node(
+                Helper::Save { registers: CALL_SAVED.len() as u8, frame: true },
+                Item::Call,
+                module,
+                device,
+            )?;
+            nodes.extend([count, Node { reads: save.reads | self.saved, ..save }])?;
+            return Ok(nodes);
+        }
+        nodes.extend(descending(self.saved).map(|register| Node::on(Push, register, 0)))?;
+        if !self.framed {
+            return Ok(nodes);
+        }
+        let pushed = if self.bytes <= if goal == Goal::Size { 10 } else { 4 } { self.bytes } else { 0 };
+        // A call to the next instruction pushes a return address.
+        let step = u32::from(device.return_address_bytes());
+        nodes.extend((0..pushed / step).map(|_| Node::on(Rcall, TEMP, 0)))?;
+        nodes.extend((0..pushed % step).map(|_| Node { reads: Registers::EMPTY, ..Node::on(Push, TEMP, 0) }))?;
+        nodes.push(Node::on(In, Y, SPL))?;
+        nodes.push(if device.has_8_bit_stack_pointer() {
+            Node::on(Ldi, Y.mate(), 0)
+        } else {
+            Node::on(In, Y.mate(), SPH)
+        })?;
+        if pushed < self.bytes {
+            nodes.extend(add_to_pair(Y, -(self.bytes as i32)).chain(set_stack_pointer(device, Y, Y.mate())))?;
+        }
+        Ok(nodes)
+    }
+
+    /// With `last`, a shared epilogue may return in place of that exit.
+    fn epilogue<'a>(
+        &self,
+        last: Option<&mut Node>,
+        module: &mut Module<'a>,
+        device: &Device,
+        goal: Goal,
+    ) -> Result<Vec<'a, Node>> {
+        let mut nodes = Vec::new(module.arena());
+        let most_pops = if self.shared {
+            2
+        } else if goal == Goal::Size {
+            MOST_POPS
+        } else {
+            3
+        };
+        if !self.moves_stack && self.bytes <= most_pops {
+            nodes.extend((0..self.bytes).map(|_| Node::on(Pop, TEMP, 0)))?;
+        } else if self.shared {
+            let release = routine_node(Helper::Release, Item::Call, module, device)?;
+            nodes.extend([
+                Node::on(Ldi, X, self.bytes as i32),
+                Node { reads: release.reads | FRAME_POINTER, ..release },
+            ])?;
+        } else {
+            nodes.extend(add_to_pair(Y, self.bytes as i32).chain(set_stack_pointer(device, Y, Y.mate())))?;
+        }
+        match last.filter(|_| self.shared) {
+            Some(last) => {
+                let restore = routine_node(
+                    Helper::Restore { registers: self.saved.len() as u8 },
+                    Item::TailJump,
+                    module,
+                    device,
+                )?;
+                *last = Node { reads: last.reads - self.saved, ..restore };
+            }
+            None => nodes.extend(self.saved.into_iter().map(|register| Node::on(Pop, register, 0)))?,
+        }
+        nodes.iter_mut().for_each(|node| node.marks |= Marks::EPILOGUE);
+        Ok(nodes)
+    }
+}
+
+fn descending(registers: Registers) -> impl Iterator<Item = Register> {
+    (0..32).rev().map(Register).filter(move |&register| registers.has(register))
+}
+
+fn routine_node(
+    helper: Helper,
+    item: fn(crate::ir::Symbol) -> Item,
+    module: &mut Module<'_>,
+    device: &Device,
+) -> Result<Node> {
+    let contract = runtime::contract(helper, device, Goal::Size).ok_or(crate::Error::Internal)?;
+    let reads = contract.inputs.iter().fold(Registers::only(ZERO), |all, input| all | Registers(input.mask().into()));
+    let work = Work::Item(item(declare_routine(module, contract.symbol.as_bytes())?));
+    Ok(Node::opaque(work, reads, Registers(contract.clobbers.into()) | SCRATCH).marked(Marks::STACK))
+}
+
+/// Adds to one of the pairs that `adiw` takes.
+pub fn add_to_pair(low: Register, amount: i32) -> impl Iterator<Item = Node> {
+    let nodes = match amount {
+        0 => [None, None],
+        1..=REACH => [Some(Node::on(Adiw, low, amount)), None],
+        _ if (1..=REACH).contains(&-amount) => [Some(Node::on(Sbiw, low, -amount)), None],
+        _ => [Some(Node::on(Subi, low, -amount & 0xff)), Some(Node::on(Sbci, low.mate(), -amount >> 8 & 0xff))],
+    };
+    nodes.into_iter().flatten()
+}
+
+/// Sets SP so that no interrupt sees half of it.
+pub fn set_stack_pointer(device: &Device, low: Register, high: Register) -> heapless::Vec<Node, 5> {
+    let (low, high) = (Node::on(Out, low, SPL), Node::on(Out, high, SPH));
+    let glued = |node: Node| node.marked(Marks::GLUED | Marks::STACK);
+    if device.has_8_bit_stack_pointer() {
+        [low].into_iter().collect()
+    } else if device.core() == Core::Classic {
+        // The instruction after the one that enables interrupts always runs first.
+        let save = Node { reads: Registers::EMPTY, ..Node::on(In, TEMP, SREG) };
+        [save, interrupts(false), high, glued(Node::on(Out, TEMP, SREG)), glued(low)].into_iter().collect()
+    } else {
+        // Writing the low byte holds interrupts off until the high byte is written.
+        [low, glued(high)].into_iter().collect()
+    }
+}
+
+fn interrupts(on: bool) -> Node {
+    Node::new(if on { Bset } else { Bclr }, TEMP, Register(flag::I.trailing_zeros() as u8), 0)
+}
+
+/// Puts the prologue as late as it can go, and an epilogue on each way out of what follows it.
+pub fn insert<'a>(
+    routine: &mut Routine<'a>,
+    code: &Code<'a>,
+    layout: &Layout,
+    module: &mut Module<'a>,
+    target: &Target<'_>,
+    goal: Goal,
+) -> Result {
+    if layout.saved.is_empty() && !layout.framed {
+        return Ok(());
+    }
+    let owned = layout.saved | if layout.framed { FRAME_POINTER } else { Registers::EMPTY };
+    let needs = |block: Block| {
+        let may_touch_frame = |node: &Node| {
+            node.marks.contains(Marks::READS_FRAME)
+                || node.instruction().is_some_and(|instruction| instruction.mnemonic.pointer().is_some())
+        };
+        let body = &routine.blocks[block];
+        let tests = if let Exit::Leave(_) = body.exit { false } else { body.exit.reads().meets(owned) };
+        tests
+            || body
+                .nodes
+                .iter()
+                .any(|node| (node.reads | node.writes).meets(owned) || layout.exposed && may_touch_frame(node))
+    };
+    let whole = layout.shared
+        || layout.moves_stack
+        || code.returns_twice
+        || !matches!(layout.duty, Duty::Preserve(_))
+        || routine.blocks.values().iter().any(|body| body.label.is_some());
+    let wrap = if whole { Wrap::WHOLE } else { Wrap::new(code, |block| code.blocks[block].frequency, needs, goal)? };
+
+    let mut nodes = layout.prologue(module, &target.device, goal)?;
+    nodes.extend_from_slice(&routine.blocks[wrap.prologue].nodes)?;
+    routine.blocks[wrap.prologue].nodes = nodes;
+    for block in routine.blocks.keys().filter(|&block| wrap.is_framed(block)) {
+        let body = &mut routine.blocks[block];
+        if let Exit::Leave(last) = &mut body.exit {
+            body.nodes.extend(layout.epilogue(Some(last), module, &target.device, goal)?)?;
+        }
+        for index in 0..body.targets.len() {
+            let way = routine.blocks[block].targets[index];
+            if wrap.leaves(block, way.to) {
+                let to = routine.add_block(layout.epilogue(None, module, &target.device, goal)?, way)?;
+                routine.blocks[block].targets[index] = Way { to, ..way };
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Makes an interrupt handler also save what it touches of r0, r1, SREG and the RAMP registers.
+pub fn guard_handler(routine: &mut Routine<'_>, layout: &Layout, device: &Device) -> Result {
+    let Duty::Handler { nested } = layout.duty else { return Ok(()) };
+    let (mut touched, mut opaque, mut pointers, mut extended) = (Registers::EMPTY, false, false, false);
+    for body in routine.blocks.values() {
+        if let Exit::Table(_) = body.exit {
+            (touched, extended) = (touched | SCRATCH | body.exit.reads(), true);
+        }
+        for node in &body.nodes {
+            touched |= node.writes | node.reads & Registers::only(ZERO);
+            let instruction = node.instruction().filter(|instruction| !matches!(instruction.mnemonic, Icall | Eicall));
+            opaque |= instruction.is_none() && matches!(node.work, Work::Item(_));
+            pointers |=
+                instruction.is_some_and(|instruction| matches!(instruction.mnemonic.kind(), Kind::Load | Kind::Store));
+            extended |= instruction.is_some_and(|Instruction { mnemonic, k, .. }| mnemonic == Out && k == RAMPZ);
+        }
+    }
+    // The interrupted code may be in the middle of an `elpm`, and here RAMPZ extends data accesses too.
+    let clears_rampz = device.has_rampd() && (opaque || pointers && touched.meets(pair(Z)));
+    let rampz = device.has_rampz() && (opaque || extended || clears_rampz);
+    let zero = touched.has(ZERO) || clears_rampz;
+    let status = touched.meets(ALL_FLAGS) || zero;
+    let ports = [(SREG, status), (RAMPZ, rampz)].into_iter().filter(|&(_, saved)| saved).map(|(port, _)| port);
+    // r1 is saved and then cleared anyway, so it can carry SREG.
+    let carrier = if zero && !touched.has(TEMP) { ZERO } else { TEMP };
+    let registers = [(ZERO, zero), (TEMP, touched.has(TEMP) || carrier == TEMP && (status || rampz))]
+        .into_iter()
+        .filter(|&(_, saved)| saved)
+        .map(|(register, _)| register);
+
+    let mut nodes = Vec::collect(routine.arena(), nested.then(|| interrupts(true)))?;
+    nodes.extend(registers.clone().map(|register| Node::on(Push, register, 0)))?;
+    nodes.extend(ports.clone().flat_map(|port| [Node::on(In, carrier, port), Node::on(Push, carrier, 0)]))?;
+    nodes.extend(
+        zero.then(|| Node::new(Eor, ZERO, ZERO, 0)).into_iter().chain(clears_rampz.then(|| Node::on(Out, ZERO, RAMPZ))),
+    )?;
+    nodes.extend_from_slice(&routine.blocks[Block::ENTRY].nodes)?;
+    routine.blocks[Block::ENTRY].nodes = nodes;
+    for body in routine.blocks.values_mut().iter_mut().filter(|body| matches!(body.exit, Exit::Leave(_))) {
+        body.nodes
+            .extend(ports.clone().rev().flat_map(|port| [Node::on(Pop, carrier, 0), Node::on(Out, carrier, port)]))?;
+        body.nodes.extend(registers.clone().rev().map(|register| Node::on(Pop, register, 0)))?;
+    }
+    Ok(())
+}

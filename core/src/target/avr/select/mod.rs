@@ -1,0 +1,442 @@
+//! Slices every value into bytes, and selects instructions for them.
+//!
+//! Each byte is its own SSA value. So extensions, truncations, byte swaps and shifts by whole bytes
+//! make no code, a byte that is known becomes a constant, and one that nothing demands is never
+//! computed. Blocks are visited in dominator order, and keep their numbers and edges.
+
+mod arithmetic;
+mod calls;
+mod chains;
+mod conditions;
+mod emitter;
+mod inline_assembly;
+mod memory;
+mod plan;
+mod prepare;
+mod products;
+mod system;
+
+use super::Target;
+use super::convention::Placement;
+use super::isa::Mnemonic;
+use super::operation::{AssemblyOperand, Operation};
+use super::registers::Z;
+use super::runtime::Shift;
+use crate::analysis::{Demanded, Dominators, Frequencies, Knowledge, Loops};
+use crate::facts::Goal;
+use crate::ir::{Block, Function, Location, Module, Op, Signature, Type, Value};
+use crate::machine::{Code, Frame, Inst, Operand, Registers, Role, Traits, Virtual};
+use crate::memory::{Arena, Map, Pool, Table, Vec};
+use crate::{Result, error};
+use emitter::Emitter;
+use plan::{Outlook, Plan, constant_step};
+pub use prepare::prepare;
+
+/// A value's bytes, lowest first.
+type Bytes = heapless::Vec<Virtual, 8, u8>;
+
+/// `bytes` cut or filled up to `count`.
+fn extended(bytes: &[Virtual], count: usize, fill: Virtual) -> Bytes {
+    bytes.iter().copied().chain(core::iter::repeat(fill)).take(count).collect()
+}
+
+/// A function as machine code on virtual registers.
+pub struct Selected<'a> {
+    pub code: Code<'a>,
+    pub operations: Table<'a, Inst, (Operation, Location)>,
+    pub frame: Frame<'a>,
+    /// The successor numbers of jump tables.
+    pub tables: Pool<'a, u32>,
+    pub substitutes: Pool<'a, AssemblyOperand>,
+    /// Whether the body changes SP by amounts that only Y remembers.
+    pub moves_stack: bool,
+}
+
+pub fn select<'a>(
+    function: &Function<'a>,
+    module: &mut Module<'a>,
+    target: &Target<'a>,
+    goal: Goal,
+) -> Result<Selected<'a>> {
+    let arena = function.arena();
+    let dominators = Dominators::new(function)?;
+    let frequencies = Frequencies::of(function, module, &Loops::new(function, &dominators)?)?;
+    let knowledge = Knowledge::new(function, module, &dominators)?;
+    let signature = module[function.symbol].function().ok_or(crate::Error::Internal)?.signature;
+
+    let mut code = Code::new(arena);
+    for block in (0..function.block_count() as u32).map(Block) {
+        code.add_block(frequencies.block(block))?;
+        let body = &mut code.blocks[block];
+        body.predecessors.extend_from_slice(function.predecessors(block))?;
+        body.successors.extend_from_slice(function.successors(block))?;
+        body.successor_frequencies.extend((0..body.successors.len()).map(|index| frequencies.edge(block, index)))?;
+    }
+    let weight = |block| if goal == Goal::Speed { frequencies.block(block) } else { Frequencies::ENTRY };
+    let mut selector = Selector {
+        function,
+        target,
+        goal,
+        signature,
+        demanded: Demanded::new(function, &dominators, &knowledge)?,
+        knowledge,
+        dominators: &dominators,
+        frequencies: &frequencies,
+        plan: Plan::new(function)?,
+        placement: Placement::new(module, signature)?,
+        frame: Frame::new(function, module, weight)?,
+        module,
+        emitter: Emitter::new(code),
+        current: function.terminator(Block::ENTRY),
+        starts: Table::filled(arena, function.value_count(), UNDEFINED)?,
+        slices: Vec::new(arena),
+        cursors: Map::new(arena),
+        outlooks: Map::new(arena),
+        divisions: Map::new(arena),
+        last_sum: Bytes::new(),
+        result_room: Bytes::new(),
+        tables: Pool::new(arena),
+        substitutes: Pool::new(arena),
+        moves_stack: false,
+    };
+    selector.parameters()?;
+    dominators.preorder().iter().try_for_each(|&block| selector.phis(block))?;
+    dominators.preorder().iter().try_for_each(|&block| selector.block(block))?;
+    let Selector { emitter: Emitter { mut code, operations, .. }, frame, tables, substitutes, moves_stack, .. } =
+        selector;
+    crate::machine::remove_dead_code(&mut code)?;
+    Ok(Selected { code, operations, frame, tables, substitutes, moves_stack })
+}
+
+/// The start of a value that has no bytes yet.
+const UNDEFINED: u32 = u32::MAX;
+
+struct Selector<'s, 'a> {
+    function: &'s Function<'a>,
+    module: &'s mut Module<'a>,
+    target: &'s Target<'a>,
+    goal: Goal,
+    signature: Signature,
+    knowledge: Knowledge<'a>,
+    demanded: Demanded<'a>,
+    dominators: &'s Dominators<'a>,
+    frequencies: &'s Frequencies<'a>,
+    plan: Plan<'a>,
+    placement: Placement<'a>,
+    frame: Frame<'a>,
+    emitter: Emitter<'a>,
+    /// The instruction being selected.
+    current: Value,
+    /// Where each value's bytes start in `slices`.
+    starts: Table<'a, Value, u32>,
+    slices: Vec<'a, Virtual>,
+    cursors: Map<'a, Value, memory::Cursor>,
+    /// For the accesses of the present block.
+    outlooks: Map<'a, Value, Outlook>,
+    /// The quotient and remainder of signed or unsigned operands, and the block that has them.
+    divisions: Map<'a, ([Value; 2], bool), ([Bytes; 2], Block)>,
+    last_sum: Bytes,
+    /// The pointer to room for a large result.
+    result_room: Bytes,
+    tables: Pool<'a, u32>,
+    substitutes: Pool<'a, AssemblyOperand>,
+    moves_stack: bool,
+}
+
+impl<'a> Selector<'_, 'a> {
+    fn arena(&self) -> &'a Arena {
+        self.function.arena()
+    }
+
+    fn goal_here(&self) -> Goal {
+        if self.frequencies.is_cold(self.emitter.block()) { Goal::Size } else { self.goal }
+    }
+
+    /// The bits of `value` that have to be computed: those of its demanded bytes that are not known.
+    fn wanted(&self, value: Value) -> u64 {
+        let known = self.knowledge.of(value);
+        let settled = (0..self.function.ty(value).bytes()).filter(|&index| known.byte(index).is_some());
+        settled.fold(self.demanded.of(value) & self.function.ty(value).mask(), |wanted, index| {
+            wanted & !(0xff << (8 * index))
+        })
+    }
+
+    /// How many low bytes cover all that is wanted; at least one.
+    fn wanted_bytes(&self, value: Value) -> usize {
+        (self.wanted(value) | 1).ilog2() as usize / 8 + 1
+    }
+
+    /// Gives `value` its bytes. Those from `first_new` up were made for it alone.
+    fn define(&mut self, value: Value, bytes: &[Virtual], first_new: Virtual) -> Result {
+        let (known, demanded) = (*self.knowledge.of(value), self.demanded.of(value).to_le_bytes());
+        let start = self.slices.len();
+        self.starts[value] = start as u32;
+        for index in 0..self.function.ty(value).bytes() as usize {
+            let byte = match (known.byte(index as u32), bytes.get(index).copied().unwrap_or(Virtual::NONE)) {
+                _ if demanded[index] == 0 => Virtual::NONE,
+                (Some(number), _) => self.emitter.number(number)?,
+                (None, byte) => byte,
+            };
+            if byte != Virtual::NONE && byte >= first_new && !self.emitter.code.is_constant(byte) {
+                let spare = if known.bits == 1 { 0xfe } else { 0 };
+                self.emitter.note_zeros(byte, known.zeros.to_le_bytes()[index] & demanded[index] | spare);
+            }
+            self.slices.push(byte)?;
+        }
+        self.emitter.pair_up(&self.slices[start..]);
+        Ok(())
+    }
+
+    /// The bytes of a value that is not a pending offset from another.
+    fn formed(&mut self, value: Value) -> Result<Bytes> {
+        let count = self.function.ty(value).bytes() as usize;
+        match self.function.op(value) {
+            _ if self.starts[value] != UNDEFINED => {
+                Ok(self.slices[self.starts[value] as usize..][..count].iter().copied().collect())
+            }
+            Op::Constant(_) => self.emitter.numbers(self.function.as_constant(value).unwrap_or(0), count),
+            Op::Address(symbol, offset) => self.symbol_address(symbol, offset),
+            Op::SlotAddress(slot) => {
+                self.frame_address(super::operation::FramePlace { area: self.frame.area_of(slot), offset: 0 })
+            }
+            Op::Undefined => Ok(extended(&[], count, Virtual::NONE)),
+            op => Err(error!(self.arena(), Internal, "{op:?} is used before it is selected")),
+        }
+    }
+
+    fn bytes(&mut self, value: Value) -> Result<Bytes> {
+        let pending = self.function.op(value) == Op::PtrAdd && self.starts[value] == UNDEFINED;
+        if pending { self.offset_pointer(value) } else { self.formed(value) }
+    }
+
+    /// The bytes of an operand, with what the branches that lead to its user have shown.
+    fn operand(&mut self, user: Value, index: usize) -> Result<Bytes> {
+        let operand = self.function.operand(user, index);
+        let mut bytes = self.bytes(operand)?;
+        if !self.function.op(operand).is_floating() || matches!(self.function.op(operand), Op::Parameter(_)) {
+            let known = self.knowledge.operand(self.function, user, index);
+            for (index, byte) in bytes.iter_mut().enumerate() {
+                if let Some(number) = known.byte(index as u32) {
+                    *byte = self.emitter.number(number)?;
+                }
+            }
+        }
+        Ok(bytes)
+    }
+
+    /// As [`Self::operand`], with a value for every byte.
+    fn whole_operand(&mut self, user: Value, index: usize) -> Result<Bytes> {
+        self.operand(user, index)?.iter().map(|&byte| self.emitter.some(byte)).collect()
+    }
+
+    fn phis(&mut self, block: Block) -> Result {
+        for phi in self.function.phis(block) {
+            let (wanted, first_new) =
+                (self.wanted(phi).to_le_bytes(), Virtual(self.emitter.code.virtuals.len() as u32));
+            let fresh = |&bits: &u8| if bits == 0 { Ok(Virtual::NONE) } else { self.emitter.fresh() };
+            let bytes =
+                wanted[..self.function.ty(phi).bytes() as usize].iter().map(fresh).collect::<Result<Bytes>>()?;
+            self.emitter.code.blocks[block].phis.extend(bytes.iter().copied().filter(|&byte| byte != Virtual::NONE))?;
+            self.define(phi, &bytes, first_new)?;
+        }
+        let body = &mut self.emitter.code.blocks[block];
+        body.arguments.resize(body.phis.len() * body.predecessors.len(), Virtual::NONE)
+    }
+
+    fn block(&mut self, block: Block) -> Result {
+        let function = self.function;
+        self.emitter.start_block(block);
+        self.survey(block)?;
+        for value in function.instructions(block) {
+            (self.current, self.emitter.location) = (value, function.location(value));
+            match function.op(value) {
+                op if op.is_terminator() => self.terminator(block, value)?,
+                Op::Phi | Op::Result(_) => {}
+                _ if self.plan.is_deferred(value) => {}
+                Op::PtrAdd if let Some((base, _)) = constant_step(function, value) => {
+                    // A long chain of offsets is formed now and then, since only so many are looked through.
+                    let root = self.plan.offset(function, base, value).root;
+                    if self.starts[root] == UNDEFINED && constant_step(function, root).is_some() {
+                        self.form(root)?;
+                    }
+                }
+                op if !op.has_effect() && self.wanted(value) == 0 => self.define(value, &[], Virtual::NONE)?,
+                _ => {
+                    let first_new = Virtual(self.emitter.code.virtuals.len() as u32);
+                    let bytes = self.instruction(value)?;
+                    // Operands that are formed on demand, and results that are shared, are not its own.
+                    let own = matches!(function.op(value), Op::Load(_) | Op::Add | Op::Sub);
+                    self.define(value, &bytes, if own { first_new } else { Virtual::NONE })?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives a pointer plus a constant its own bytes.
+    fn form(&mut self, pointer: Value) -> Result {
+        let bytes = self.offset_pointer(pointer)?;
+        self.starts[pointer] = self.slices.len() as u32;
+        self.slices.extend_from_slice(&bytes)
+    }
+
+    fn instruction(&mut self, value: Value) -> Result<Bytes> {
+        let (ty, nothing) = (self.function.ty(value), |done: Result| done.map(|()| Bytes::new()));
+        let count = ty.bytes() as usize;
+        match self.function.op(value) {
+            Op::Add | Op::PtrAdd => {
+                self.last_sum = self.sum(value, false)?;
+                Ok(self.last_sum.clone())
+            }
+            Op::Sub => self.sum(value, true),
+            Op::And => self.logic(value, Mnemonic::And),
+            Op::Or => self.logic(value, Mnemonic::Or),
+            Op::Xor => self.logic(value, Mnemonic::Eor),
+            Op::Shl => self.shift(value, Shift::Left),
+            Op::LShr => self.shift(value, Shift::Right),
+            Op::AShr => self.shift(value, Shift::Arithmetic),
+            op @ (Op::FunnelLeft | Op::FunnelRight) => self.funnel(value, op == Op::FunnelLeft),
+            Op::Mul => self.product(value, None),
+            op @ (Op::UMulHigh | Op::SMulHigh) => self.product(value, Some(op == Op::SMulHigh)),
+            op @ (Op::UDiv | Op::SDiv | Op::URem | Op::SRem) => {
+                self.divide(value, matches!(op, Op::SDiv | Op::SRem), matches!(op, Op::URem | Op::SRem))
+            }
+            Op::Compare(_) | Op::Overflows(_) | Op::Trunc if ty == Type::BOOL => {
+                let truth = self.evaluate(value)?;
+                Ok(Bytes::from_iter([self.emitter.as_byte(truth)?]))
+            }
+            Op::Select => {
+                let (if_true, if_false) = (self.operand(value, 1)?, self.operand(value, 2)?);
+                let truth = self.truth(self.function.operand(value, 0))?;
+                self.emitter.choose(truth, &if_true, &if_false)
+            }
+            Op::SExt if self.function.ty(self.function.operand(value, 0)) == Type::BOOL => {
+                let truth = self.truth(self.function.operand(value, 0))?;
+                Ok(extended(&[], count, self.emitter.as_mask(truth)?))
+            }
+            op @ (Op::Trunc | Op::ZExt | Op::SExt | Op::Bitcast) => {
+                let bytes = self.operand(value, 0)?;
+                let signed = op == Op::SExt && self.wanted_bytes(value) > bytes.len();
+                self.extend(&bytes, count, signed)
+            }
+            Op::Freeze => self.freeze(value),
+            Op::SwapBytes => Ok(self.operand(value, 0)?.into_iter().rev().collect()),
+            Op::Load(access) => self.load(value, access),
+            Op::Store(access) => nothing(self.store(value, access)),
+            Op::Atomic(..) | Op::CompareExchange(_) => self.atomic(value),
+            Op::MemCopy(_) | Op::MemMove(_) | Op::MemSet(_) => nothing(self.bulk_memory(value)),
+            Op::Fence { .. } | Op::LifetimeStart | Op::LifetimeEnd => Ok(Bytes::new()),
+            Op::Alloca { align_log2 } => self.alloca(value, align_log2),
+            Op::StackSave => self.stack_pointer(),
+            Op::StackRestore => nothing(self.operand(value, 0).and_then(|bytes| self.set_stack_pointer(&bytes))),
+            Op::VaStart | Op::VaCopy | Op::VaArg => self.variadic(value),
+            Op::ReturnAddress(0) => self.return_address(),
+            Op::FrameAddress(0) => {
+                self.moves_stack = true;
+                self.emitter.frame_pointer()
+            }
+            Op::ReturnAddress(_) | Op::FrameAddress(_) => self.emitter.numbers(0, count),
+            Op::ThreadLocal(symbol) => self.symbol_address(symbol, 0),
+            Op::Trap { resumes } => nothing(self.trap(resumes)),
+            Op::Call(signature) => nothing(self.call(value, signature)),
+            Op::Assembly(assembly, _) => nothing(self.inline_assembly(value, assembly)),
+            op => Err(error!(self.arena(), Internal, "{op:?} on {ty:?} was not legalised")),
+        }
+    }
+
+    /// An address is frozen to be kept as a base, so it must not be made again at each use.
+    fn freeze(&mut self, value: Value) -> Result<Bytes> {
+        let bytes = self.whole_operand(value, 0)?;
+        let load = |&byte: &Virtual| {
+            let emitter::Content::Address(symbol, offset, modifier) = self.emitter.content(byte) else {
+                return Ok(byte);
+            };
+            let (copy, immediate) =
+                (self.emitter.fresh()?, super::operation::Immediate::Address(symbol, offset, modifier));
+            self.emitter
+                .plain(Mnemonic::Ldi, immediate, Traits::empty(), [Operand::defining(copy, super::registers::UPPER)])
+                .map(|()| copy)
+        };
+        bytes.iter().map(load).collect()
+    }
+
+    fn terminator(&mut self, block: Block, value: Value) -> Result {
+        let function = self.function;
+        for pointer in function.instructions(block) {
+            if self.plan.is_exported(pointer)
+                && self.starts[pointer] == UNDEFINED
+                && self.frame_place(pointer).is_none()
+            {
+                self.form(pointer)?;
+            }
+        }
+        for edge in function.successors(block) {
+            let mut at = edge.index() * self.emitter.code.blocks[edge.block].phis.len();
+            for phi in function.phis(edge.block) {
+                let wanted = self.wanted(phi).to_le_bytes();
+                let bytes =
+                    if wanted == [0; 8] { Bytes::new() } else { self.bytes(function.operand(phi, edge.index()))? };
+                for (&byte, _) in bytes.iter().zip(wanted).filter(|&(_, bits)| bits != 0) {
+                    let undefined = function.op(function.operand(phi, edge.index())) == Op::Undefined
+                        && function.ty(phi) != Type::BOOL;
+                    self.emitter.code.blocks[edge.block].arguments[at] =
+                        if undefined { byte } else { self.emitter.some(byte)? };
+                    at += 1;
+                }
+            }
+        }
+        let operation = match function.op(value) {
+            Op::Branch(_) => {
+                return self.truth(function.operand(value, 0)).and_then(|truth| self.emitter.branch(truth));
+            }
+            Op::Return => return self.ret(value),
+            Op::Switch => return self.jump_table(value),
+            Op::IndirectJump => {
+                let address = self.whole_operand(value, 0)?;
+                return self
+                    .emitter
+                    .emit(
+                        Operation::IndirectJump,
+                        Traits::EFFECT,
+                        Operand::run(Role::Use, &address, Registers::only(Z)),
+                    )
+                    .map(drop);
+            }
+            Op::Jump => Operation::Jump,
+            _ => Operation::Unreachable,
+        };
+        self.emitter.emit(operation, Traits::EFFECT, []).map(drop)
+    }
+
+    fn jump_table(&mut self, switch: Value) -> Result {
+        let cases = self.function.operands(switch).skip(1).filter_map(|case| self.function.as_constant(case));
+        let length = cases.clone().max().map_or(1, |last| last.saturating_add(1));
+        if length > 1 << 14 {
+            return Err(error!(self.arena(), Internal, "a switch was not lowered"));
+        }
+        let mut entries = Vec::filled(self.arena(), length as usize, 0)?;
+        cases.zip(1..).for_each(|(case, successor)| entries[case as usize] = successor);
+        let index = self.whole_operand(switch, 0)?;
+        let index = self.extend(&index[..index.len().min(if length > 256 { 2 } else { 1 })], 2, false)?;
+        let operands = Operand::run(Role::Use, &index, Registers::only(Z))
+            .chain([Operand::clobbering(Registers::span(Z.0, Z.0 + 1))]);
+        self.emitter.emit(Operation::Table(self.tables.list(&entries)?), Traits::EFFECT, operands).map(drop)
+    }
+}
+
+impl Selected<'_> {
+    /// Whether anything but a spill needs Y to point to the frame.
+    pub fn uses_frame(&self) -> bool {
+        use super::operation::{Immediate, Mode};
+        let mut insts = self.code.blocks.values().iter().flat_map(|body| &body.insts);
+        self.moves_stack
+            || insts.any(|&inst| {
+                matches!(
+                    self.operations[inst].0,
+                    Operation::Plain(_, Immediate::Frame { .. })
+                        | Operation::Load(Mode::Frame(_), _)
+                        | Operation::Store(Mode::Frame(_), _)
+                )
+            })
+    }
+}
