@@ -15,6 +15,9 @@ pub(super) const ZERO: u8 = 1;
 /// Registers for a value that is built up beside two operands, cheapest first.
 pub(super) const SCRATCH: [u8; 8] = [26, 27, 30, 31, 6, 7, 8, 9];
 
+/// r18 to r27, r30 and r31, which avr-gcc's usual convention lets a function change.
+pub(super) const CALL_CLOBBERED: u32 = 0xcffc_0000;
+
 /// How far back a conditional branch reaches, in words.
 const BRANCH_REACH: u16 = 63;
 
@@ -307,12 +310,12 @@ impl<'a> Code<'a> {
         self.instruction(&[], format_args!("{prefix}{operation} {symbol}"));
     }
 
-    /// Loads the flash byte at Z and advances Z. May change r0 and the flags.
-    pub fn load_flash(&mut self, target: u8) {
+    /// Loads the flash byte at Z with `lpm` or `elpm`, and advances Z. May change r0 and the flags.
+    pub fn load_flash(&mut self, operation: &str, target: u8) {
         if self.device.has_movw() {
-            return self.instruction(&[target, 30, 31], format_args!("lpm r{target},Z+"));
+            return self.instruction(&[target, 30, 31], format_args!("{operation} r{target},Z+"));
         }
-        self.plain("lpm");
+        self.plain(operation);
         self.word("adiw", 30, 1);
         self.copy(&[target], &[TEMP]);
     }

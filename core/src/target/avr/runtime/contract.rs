@@ -46,8 +46,8 @@ impl Registers {
     }
 
     /// The registers' numbers.
-    pub fn numbers(self) -> &'static [u8] {
-        &NUMBERS[self.first.into()..][..self.bytes.into()]
+    pub const fn numbers(self) -> &'static [u8] {
+        NUMBERS.split_at(self.first as usize).1.split_at(self.bytes as usize).0
     }
 
     /// The registers as bits, like [`Contract::clobbers`].

@@ -42,7 +42,7 @@ pub(super) fn read_stack_pointer(code: &mut Code, pair: u8) {
 }
 
 /// Sets SP to Y, so that no interrupt sees half of it.
-pub(super) fn write_stack_pointer(code: &mut Code) {
+fn write_stack_pointer(code: &mut Code) {
     let lines: &[&str] = if code.device.has_8_bit_stack_pointer() {
         &["out 0x3d,r28"]
     } else if code.device.core() == Core::Classic {
@@ -90,11 +90,33 @@ pub(super) fn restore(code: &mut Code, wanted: u8) -> Contract {
     Contract::new(&[], &[], 6 + 2 * u16::from(wanted))
 }
 
-pub(super) fn table_jump(code: &mut Code) -> Contract {
+/// avr-gcc's shared prologue, entered part-way. X is the frame's size and Z the word address to go on at.
+pub(super) fn prologue_saves(code: &mut Code) {
+    SAVED.iter().rev().for_each(|&register| code.push(&[register]));
+    read_stack_pointer(code, 28);
+    code.subtract(&[28, 29], &[26, 27]);
+    write_stack_pointer(code);
+    code.plain(if code.device.has_eijmp() { "eijmp" } else { "ijmp" });
+}
+
+/// avr-gcc's shared epilogue, entered part-way. Y is just below the saved registers and r30 says how many they are.
+pub(super) fn epilogue_restores(code: &mut Code) {
+    for (offset, &register) in (1..19).zip(&SAVED).rev() {
+        let target = if register >= 28 { register - 2 } else { register };
+        code.instruction(&[target], format_args!("ldd r{target},Y+{offset}"));
+    }
+    code.add(&[28, 29], &[30, ZERO]);
+    write_stack_pointer(code);
+    code.copy(&[28, 29], &[26, 27]);
+    code.plain("ret");
+}
+
+/// `bank`, if any, is a register with the word address's third byte.
+pub(super) fn table_jump(code: &mut Code, bank: Option<u8>) -> Contract {
     let device = code.device;
     code.ripple(("lsl", "rol"), Z.numbers());
     if device.has_elpm() {
-        code.unary("clr", TEMP);
+        code.copy(&[TEMP], &[bank.unwrap_or(ZERO)]);
         code.unary("rol", TEMP);
         code.plain("out 0x3b,r0");
     }

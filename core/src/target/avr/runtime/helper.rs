@@ -153,7 +153,7 @@ impl Variant {
             Helper::Float(routine) => routine.generate(code, goal),
             Helper::Release => frame::release(code),
             Helper::Restore { registers } => frame::restore(code, registers),
-            Helper::TableJump => frame::table_jump(code),
+            Helper::TableJump => frame::table_jump(code, None),
         }
     }
 }

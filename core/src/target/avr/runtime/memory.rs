@@ -65,7 +65,7 @@ pub(super) fn body(code: &mut Code, function: Function, count: u8, goal: Goal) {
         Function::Copy => for_each_byte(code, count, goal, |code| copy(code, "Z+", "X+")),
         Function::Fill => for_each_byte(code, count, goal, |code| store(code, BYTE)),
         Function::CopyFromFlash => for_each_byte(code, count, goal, |code| {
-            code.load_flash(TEMP);
+            code.load_flash("lpm", TEMP);
             store(code, TEMP);
         }),
         Function::Move => {
@@ -79,11 +79,11 @@ pub(super) fn body(code: &mut Code, function: Function, count: u8, goal: Goal) {
             for_each_byte(code, count, goal, |code| copy(code, "Z+", "X+"));
         }
         Function::Compare => {
-            let differ = code.label();
-            for_each_byte(code, count, goal, |code| compare_byte(code, differ));
-            code.binary("sub", BYTE, BYTE);
+            let (differ, difference) = (code.label(), if count == 24 { BYTE } else { 24 });
+            for_each_byte(code, count, goal, |code| compare_byte(code, difference, differ));
+            code.binary("sub", difference, difference);
             code.place(differ);
-            code.binary("sbc", BYTE + 1, BYTE + 1);
+            code.binary("sbc", difference + 1, difference + 1);
         }
         Function::Length => {
             code.copy(Z.numbers(), pair);
@@ -102,10 +102,10 @@ pub(super) fn body(code: &mut Code, function: Function, count: u8, goal: Goal) {
     code.plain("ret");
 }
 
-fn compare_byte(code: &mut Code, differ: Label) {
-    code.instruction(&[BYTE, 26, 27], format_args!("ld r{BYTE},X+"));
+fn compare_byte(code: &mut Code, difference: u8, differ: Label) {
+    code.instruction(&[difference, 26, 27], format_args!("ld r{difference},X+"));
     code.instruction(Z.numbers(), format_args!("ld r0,Z+"));
-    code.binary("sub", BYTE, TEMP);
+    code.binary("sub", difference, TEMP);
     code.branch("brne", differ);
 }
 

@@ -15,7 +15,9 @@ mod frame;
 mod helper;
 mod memory;
 mod multiply;
+mod public;
 mod shift;
+mod transcendental;
 
 use core::fmt;
 
@@ -38,10 +40,14 @@ pub fn contract(helper: Helper, device: &Device, goal: Goal) -> Option<Contract>
 /// How to call our version of the function that C or compiler-rt calls `name`, such as `memcpy` or `__addsf3`.
 ///
 /// Inputs follow the C arguments. `memcpy`, `memcpy_P` (which reads flash), `memmove` and `memset` have no output, since
-/// their result is their first argument, and `memset` takes one byte as its value.
+/// their result is their first argument, and `memset` takes one byte as its value. For `sinf` and its kin the symbol
+/// is avr-libc's. Ask only about functions that the program does not define.
 pub fn contract_of(name: &str, device: &Device, goal: Goal) -> Option<Contract> {
     let helper = memory::Function::named(name).map(Helper::Memory);
-    contract(helper.or_else(|| float::Routine::usually_named(name).map(Helper::Float))?, device, goal)
+    match helper.or_else(|| float::Routine::usually_named(name).map(Helper::Float)) {
+        Some(helper) => contract(helper, device, goal),
+        None => transcendental::contract(name),
+    }
 }
 
 /// Writes the assembly text that defines `symbol` and returns `true`, or writes nothing if the runtime has no such symbol.
@@ -49,12 +55,19 @@ pub fn contract_of(name: &str, device: &Device, goal: Goal) -> Option<Contract> 
 /// The text is one section. Private symbols, which start with `__whittle_`, are global in it and all others are weak. It
 /// may define further private symbols, so ask only for those that are still undefined.
 pub fn source(symbol: &str, device: &Device, out: &mut dyn fmt::Write) -> Result<bool, fmt::Error> {
-    let Some(variant) = helper::Variant::named(symbol, device) else { return Ok(false) };
+    let variant = helper::Variant::named(symbol, device);
+    let other = |code: &mut Code| transcendental::generate(code, symbol).or_else(|| public::generate(code, symbol));
+    if variant.is_none() && other(&mut Code::measuring(device)).is_none() {
+        return Ok(false);
+    }
     let mut code = Code::writing(device, out);
     code.section(symbol);
-    if !variant.has_many_entries() {
+    if !variant.is_some_and(helper::Variant::has_many_entries) {
         code.entry(symbol);
     }
-    variant.generate(&mut code);
+    match variant {
+        Some(variant) => _ = variant.generate(&mut code),
+        None => _ = other(&mut code),
+    }
     code.finish(symbol).map(|()| true)
 }

@@ -195,7 +195,7 @@ pub(super) fn subtract_if_negative(code: &mut Code, factor: &[u8], target: &[u8]
     }
 }
 
-fn extend(code: &mut Code, value: &[u8], extension: &[u8], signed: bool) {
+pub(super) fn extend(code: &mut Code, value: &[u8], extension: &[u8], signed: bool) {
     match extension.first() {
         Some(&first) if signed => {
             code.copy(&[first], &value[value.len() - 1..]);
