@@ -109,7 +109,7 @@ impl<'a> Walk<'_, 'a> {
         for resident in residents.iter_mut().filter(|resident| resident.registers.is_empty()) {
             let free = self.placer.file.class_of(code, resident.value) - taken;
             let reluctance = self.placer.reluctances();
-            let register = free.into_iter().min_by_key(|&register| reluctance(register));
+            let register = free.into_iter().rev().min_by_key(|&register| reluctance(register));
             resident.registers = Registers::only(
                 register.ok_or_else(|| error!(code.arena(), Internal, "a block starts with too many values"))?,
             );

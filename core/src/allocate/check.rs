@@ -146,7 +146,7 @@ fn is_satisfied(operands: &[Operand], index: usize) -> bool {
             matches!(operand.role, Role::EarlyDef | Role::EarlyTiedDef) && other.is_use() && tied_to != Some(at);
         at != index && other.register == operand.register && (early || operand.is_def() && other.is_def())
     };
-    operand.allowed.has(operand.register)
+    operand.tolerated().has(operand.register)
         && operand.register == operands[head].register.plus(index - head)
         && tied_to.is_none_or(|at| operands[at].register == operand.register)
         && !operands.iter().enumerate().any(clashes)

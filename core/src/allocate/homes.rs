@@ -78,7 +78,11 @@ impl Offer {
     }
 
     fn cheapest(&self) -> Option<(i64, Register)> {
-        self.free.into_iter().map(|register| (self.costs[register.index()], register)).min()
+        self.free
+            .into_iter()
+            .rev()
+            .map(|register| (self.costs[register.index()], register))
+            .min_by_key(|&(cost, _)| cost)
     }
 }
 
@@ -161,8 +165,11 @@ impl Chooser<'_, '_> {
             let other = self.offer(partner);
             let (lower, upper) = if relation == Relation::Above { (&offer, &other) } else { (&other, &offer) };
             let pairs = lower.free & Registers(upper.free.0 >> 1) & Registers::EVEN;
-            let together =
-                pairs.into_iter().map(|low| (lower.costs[low.index()] + upper.costs[low.index() + 1], low)).min();
+            let together = pairs
+                .into_iter()
+                .rev()
+                .map(|low| (lower.costs[low.index()] + upper.costs[low.index() + 1], low))
+                .min_by_key(|&(cost, _)| cost);
             if let (Some((cost, low)), Some((other_alone, _))) = (together, other.cheapest())
                 && cost <= alone + other_alone + gain
             {
@@ -250,7 +257,7 @@ impl Chooser<'_, '_> {
             // An operand that the home does not suit will be copied somewhere, which must stay free.
             for wish in self.webs.wishes[info.wishes].iter().filter(|wish| !wish.registers.has(register)) {
                 if let Some(here) = self.webs.occupied.get_mut(wish.point as usize)
-                    && let Some(last) = (wish.registers & (info.class - *here)).into_iter().last()
+                    && let Some(last) = (wish.registers & (info.class - *here)).into_iter().next_back()
                 {
                     here.insert(last);
                 }

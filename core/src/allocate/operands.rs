@@ -217,17 +217,18 @@ impl<'p, 'a> Placer<'p, 'a> {
         if early {
             usable -= claims.read;
         }
-        let mut starts = usable.starts_of(length) & head.allowed;
+        let mut starts = usable.starts_of(length) & head.tolerated();
         for (offset, input) in uses.iter().enumerate() {
             let others = claims.read.into_iter().filter(|register| claims.inputs[register.index()] != input.value);
             let others = others.fold(Registers::EMPTY, |all, register| all | Registers::only(register));
-            starts &= Registers(input.allowed.0 >> offset) - Registers(others.0 >> offset);
+            starts &= Registers(input.tolerated().0 >> offset) - Registers(others.0 >> offset);
         }
 
         let start = if starts.is_single() {
             starts.first()
         } else {
-            self.obvious(defs, uses, starts, claims).or_else(|| self.cheapest(defs, uses, starts, claims))
+            self.obvious(defs, uses, starts & head.allowed, claims)
+                .or_else(|| self.cheapest(defs, uses, starts, claims))
         }?;
         for (offset, input) in uses.iter_mut().enumerate() {
             input.register = start.plus(offset);
@@ -281,6 +282,9 @@ impl<'p, 'a> Placer<'p, 'a> {
             let home = def.map(|def| def.value).or(input).map(|value| self.values[value].home);
 
             let mut cost = if input.is_some() && !in_place { COPY } else { 0 };
+            if def.or(uses.first()).is_some_and(|operand| operand.lenient && !operand.allowed.has(register)) {
+                cost += COPY + 2;
+            }
             if home != Some(register) {
                 cost += if in_place { 0 } else { reluctance(register) };
                 cost += if def.is_some() && home != Some(Register::NONE) { COPY * 3 / 4 } else { 1 };
@@ -294,6 +298,7 @@ impl<'p, 'a> Placer<'p, 'a> {
         let length = defs.len().max(uses.len());
         starts
             .into_iter()
+            .rev()
             .min_by_key(|start| (0..length).map(|offset| cost_at(offset, start.plus(offset))).sum::<u32>())
     }
 
@@ -373,7 +378,7 @@ impl<'p, 'a> Placer<'p, 'a> {
             .and_then(|source| if let Place::Register(from) = source { Some(from) } else { None })
             .filter(|_| self.file.pair_moves);
         let beside = from.and_then(|from| self.shuffle.destination_of(from.mate()));
-        candidates.into_iter().filter(vacant).min_by_key(|&register| {
+        candidates.into_iter().rev().filter(vacant).min_by_key(|&register| {
             let pairing = match from {
                 None => 0,
                 Some(from) if (from.0 ^ register.0) & 1 != 0 => 10,

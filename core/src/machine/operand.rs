@@ -26,13 +26,15 @@ pub struct Operand {
     pub role: Role,
     /// How many operands from this one on lie in consecutive registers; 0 for the rest of a run.
     pub run: u8,
+    /// Whether any other register of its class will do too, at the cost of one more instruction.
+    pub lenient: bool,
     /// The allocator's answer.
     pub register: Register,
 }
 
 impl Operand {
     pub const fn new(role: Role, value: Virtual, allowed: Registers) -> Self {
-        Self { allowed, value, role, run: 1, register: Register::NONE }
+        Self { allowed, value, role, run: 1, lenient: false, register: Register::NONE }
     }
 
     pub const fn using(value: Virtual, allowed: Registers) -> Self {
@@ -50,6 +52,16 @@ impl Operand {
     /// A register that the allocator never hands out.
     pub const fn reserved(register: Register) -> Self {
         Self { register, ..Self::using(Virtual::NONE, Registers::EMPTY) }
+    }
+
+    pub const fn leniently(self) -> Self {
+        Self { lenient: true, ..self }
+    }
+
+    /// Where it can be at all.
+    #[inline]
+    pub const fn tolerated(&self) -> Registers {
+        if self.lenient { Registers(u64::MAX) } else { self.allowed }
     }
 
     pub const fn clobbering(registers: Registers) -> Self {

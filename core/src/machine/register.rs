@@ -115,6 +115,15 @@ impl Iterator for Members {
     }
 }
 
+impl DoubleEndedIterator for Members {
+    #[inline]
+    fn next_back(&mut self) -> Option<Register> {
+        let last = Register(self.0.0.checked_ilog2()? as u8);
+        self.0.remove(last);
+        Some(last)
+    }
+}
+
 macro_rules! set_operator {
     ($operator:ident $method:ident, $assigning:ident $assign:ident, |$left:ident, $right:ident| $bits:expr) => {
         impl $operator for Registers {

@@ -141,7 +141,7 @@ impl Layout {
             nodes.extend([count, Node { reads: save.reads | self.saved, ..save }])?;
             return Ok(nodes);
         }
-        nodes.extend(descending(self.saved).map(|register| Node::on(Push, register, 0)))?;
+        nodes.extend(self.saved.into_iter().rev().map(|register| Node::on(Push, register, 0)))?;
         if !self.framed {
             return Ok(nodes);
         }
@@ -204,10 +204,6 @@ impl Layout {
         nodes.iter_mut().for_each(|node| node.marks |= Marks::EPILOGUE);
         Ok(nodes)
     }
-}
-
-fn descending(registers: Registers) -> impl Iterator<Item = Register> {
-    (0..32).rev().map(Register).filter(move |&register| registers.has(register))
 }
 
 fn routine_node(

@@ -57,7 +57,7 @@ impl Emitter<'_> {
             };
             if let Some(immediate) = immediate.filter(|_| index == 0) {
                 let first = self.some(first)?;
-                self.plain(Cpi, immediate, Traits::empty(), [Operand::using(first, UPPER)])?;
+                self.plain(Cpi, immediate, Traits::empty(), [Operand::using(first, UPPER).leniently()])?;
             } else {
                 let operands = [self.source(first)?, self.source(second)?];
                 self.plain(if index == 0 { Cp } else { Cpc }, Immediate::NONE, Traits::empty(), operands)?;

@@ -217,7 +217,8 @@ impl<'a> Emitter<'a> {
             traits |= Traits::READS_STATE;
         }
         let earlier = core::mem::take(&mut self.flags);
-        let operands = [Operand::new(Role::TiedDef, result, allowed), Operand::using(first, allowed)];
+        let operands = [Operand::new(Role::TiedDef, result, allowed), Operand::using(first, allowed)]
+            .map(|operand| if allowed == ANY { operand } else { operand.leniently() });
         self.plain(mnemonic, immediate, traits, operands.into_iter().chain(second))?;
         match mnemonic {
             Swap | Bld => self.flags = earlier,
