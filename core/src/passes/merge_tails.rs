@@ -44,7 +44,8 @@ fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result
     for group in candidates.chunk_by_mut(|one, other| one.0 == other.0) {
         for first in 0..group.len() {
             let partners = (first + 1..group.len()).take(MOST_PARTNERS);
-            let tails = partners.filter_map(|second| Some((merger.best_tail([group[first].2, group[second].2])?, second)));
+            let tails =
+                partners.filter_map(|second| Some((merger.best_tail([group[first].2, group[second].2])?, second)));
             if let Some(((_, length), second)) = tails.max_by_key(|&((saving, _), second)| (saving, !second)) {
                 group[second].2 = merger.merge([group[first].2, group[second].2], length)?;
                 merged += 1;
@@ -58,7 +59,10 @@ fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result
 /// The closest instruction before `value` that has to keep its place among others of its kind.
 fn ordered_before(function: &Function<'_>, value: Value) -> Option<Value> {
     let earlier = core::iter::successors(function.previous(value), |&value| function.previous(value));
-    earlier.take(MOST_SKIPPED).find(|&value| !function.op(value).is_pure()).filter(|&value| function.op(value) != Op::Phi)
+    earlier
+        .take(MOST_SKIPPED)
+        .find(|&value| !function.op(value).is_pure())
+        .filter(|&value| function.op(value) != Op::Phi)
 }
 
 /// A number that brings blocks together that end alike.
@@ -157,8 +161,11 @@ impl Merger<'_, '_> {
             volatile |= is_volatile(value);
             saved += 2 * self.facts.cost(self.function, value).size as i32;
             // Hardware may allow no time between two volatile accesses.
-            let timed = volatile && tail.front.iter().any(|&front| ordered_before(self.function, front).is_some_and(is_volatile));
-            if let Some(price) = price(&tail).filter(|&price| !timed && saved - price > best.map_or(0, |(saving, _)| saving)) {
+            let timed = volatile
+                && tail.front.iter().any(|&front| ordered_before(self.function, front).is_some_and(is_volatile));
+            if let Some(price) =
+                price(&tail).filter(|&price| !timed && saved - price > best.map_or(0, |(saving, _)| saving))
+            {
                 best = Some((saved - price, tail.order.len()));
             }
         }
@@ -167,10 +174,11 @@ impl Merger<'_, '_> {
 
     /// In halves of an instruction; `None` if there can be no such phi.
     fn price_of_phi(&self, values: [Value; 2]) -> Option<i32> {
-        let ty = Some(self.function.ty(values[0])).filter(|&ty| ty != Type::Void && ty != Type::BOOL)?;
+        let ty = Some(self.function.ty(values[0])).filter(|&ty| ty != Type::Void)?;
         let span = self.facts.span(ty) as i32;
         let price = |value: Value| match self.function.op(value) {
             Op::Undefined => 0,
+            Op::Compare(_) => 6,
             Op::Constant(_) | Op::Address(..) | Op::SlotAddress(_) | Op::ZExt => 2 * span,
             Op::PtrAdd if self.function.with_constant(value, Op::PtrAdd).is_some() => 2 * span,
             // A value that goes on being used needs a copy.
@@ -184,7 +192,10 @@ impl Merger<'_, '_> {
     fn grow(&self, tail: &mut Tail) -> Option<Value> {
         let function = &*self.function;
         let ready = |pair: &Pair| {
-            let own = |side: usize| function.block_of(pair.values[side]) == tail.blocks[side] && self.uses[pair.values[side]] == pair.references;
+            let own = |side: usize| {
+                function.block_of(pair.values[side]) == tail.blocks[side]
+                    && self.uses[pair.values[side]] == pair.references
+            };
             !pair.shared && own(0) && own(1) && self.are_alike(pair.values)
         };
         let index = match tail.pairs.iter().position(|pair| function.op(pair.values[0]).is_pure() && ready(pair)) {
@@ -208,7 +219,9 @@ impl Merger<'_, '_> {
     fn are_alike(&self, values @ [first, second]: [Value; 2]) -> bool {
         let (function, op) = (&*self.function, self.function.op(first));
         let may_differ = |index: usize, operands: [Value; 2]| {
-            let fixed = operands.iter().any(|&operand| function.op(operand).is_floating() && !matches!(function.op(operand), Op::Parameter(_)));
+            let fixed = operands.iter().any(|&operand| {
+                function.op(operand).is_floating() && !matches!(function.op(operand), Op::Parameter(_))
+            });
             let plain = op.access().is_none_or(|access| access.is_plain());
             function.ty(operands[0]) == function.ty(operands[1])
                 && match op {
@@ -224,7 +237,10 @@ impl Merger<'_, '_> {
             && function.ty(first) == function.ty(second)
             && function.operand_count(first) == function.operand_count(second)
             && (op.is_pure() || function.flags(first) == function.flags(second))
-            && self.operand_pairs(values).enumerate().all(|(index, operands)| operands[0] == operands[1] || may_differ(index, operands))
+            && self
+                .operand_pairs(values)
+                .enumerate()
+                .all(|(index, operands)| operands[0] == operands[1] || may_differ(index, operands))
     }
 
     /// Moves the last `length` instructions of both blocks into a new one, and returns that.

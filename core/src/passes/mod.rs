@@ -11,6 +11,7 @@ mod dead_code;
 mod duplicate;
 mod loops;
 mod memory;
+mod merge_tails;
 mod narrow;
 mod phi_simplify;
 mod program;
@@ -39,6 +40,7 @@ pub const ALL: &[&Pass] = &[
     &memory::dead_stores::PASS,
     &memory::forward::PASS,
     &memory::promote_slots::PASS,
+    &merge_tails::PASS,
     &narrow::PASS,
     &global_offsets::PASS,
     &nary_reassociate::PASS,
@@ -95,7 +97,9 @@ pub fn finish<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) ->
         context.run(&thread_jumps::PASS, function)?;
     }
     context.run(&sink::PASS, function)?;
-    if branched {
+    let merged =
+        optimizing && context.goal(function.symbol) == Goal::Size && context.run(&merge_tails::PASS, function)?;
+    if branched || merged {
         context.run(&tidy_graph::PASS, function)?;
     }
     if optimizing && !(context.facts.absolute_addressing && context.goal(function.symbol) == Goal::Speed) {
