@@ -8,11 +8,13 @@ mod elf;
 mod emitter;
 mod lines;
 mod printer;
+mod read;
 mod sink;
 
 pub use emitter::{Conventions, Differences, Emitter};
 pub use object::elf as constants;
 pub use printer::{Name, Printer, Quoted};
+pub use read::File;
 pub use sink::Sink;
 pub(crate) use {emitter::is_code, printer::Addend};
 

@@ -10,6 +10,7 @@ mod convention;
 pub mod device;
 pub mod facts;
 pub mod isa;
+pub mod link;
 mod operation;
 mod outline;
 mod registers;

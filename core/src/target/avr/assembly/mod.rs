@@ -11,13 +11,14 @@ pub(crate) mod relocation;
 mod template;
 mod text;
 
-pub(crate) use assembler::Assembler;
+pub(crate) use assembler::{Cursor, conventions};
 pub(crate) use encode::routine;
 pub(crate) use layout::RJMP_REACH;
 pub use listing::{Condition, Inline, Item, Label, Listing, Modifier, Part, Target, Unit};
 pub use template::{Operand, substitute};
 pub use text::write_text;
 
+use self::assembler::Assembler;
 use super::device::Device;
 use crate::Result;
 use crate::error::Place;

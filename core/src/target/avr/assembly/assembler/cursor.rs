@@ -5,7 +5,7 @@ use crate::memory::{Arena, Vec};
 use crate::{Error, Result, error};
 
 #[derive(Clone, Copy)]
-pub(super) struct Cursor<'t> {
+pub(crate) struct Cursor<'t> {
     /// Never starts with a space.
     pub rest: &'t [u8],
     pub arena: &'t Arena,

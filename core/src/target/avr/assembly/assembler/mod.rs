@@ -13,6 +13,7 @@ mod source;
 
 use core::ops::Range;
 
+pub(crate) use cursor::Cursor;
 pub(super) use expression::FUNCTIONS;
 
 use super::relocation::{self, Slot};
@@ -29,7 +30,7 @@ use crate::target::avr::device::Device;
 use crate::target::avr::isa::format::Format;
 use crate::target::avr::isa::{EIND, RAMPZ, SPH, SPL, SREG};
 use crate::{Result, error};
-use cursor::Cursor;
+
 use expression::{Expression, Node, NodeId};
 use source::Macro;
 

@@ -1,0 +1,156 @@
+//! Links AVR firmware from IR, objects and members of archives, with no other tool.
+//!
+//! ```text
+//! resolve ─► compile the IR as one module ─► resolve again ─► drop what is unused ─► start-up code
+//!         ─► give sections addresses ⇄ shorten calls ─► relocate
+//! ```
+//!
+//! All inputs are merged into one [`Object`]. Sections go where avr-gcc's linker scripts put them,
+//! so code written for those finds the same names and order.
+
+mod image;
+mod live;
+mod place;
+mod relax;
+mod resolve;
+mod script;
+mod start;
+
+pub use image::{Firmware, Placement};
+pub use place::{EEPROM, RAM};
+
+use super::assembly::conventions;
+use super::device::Device;
+use crate::Result;
+use crate::error::Place;
+use crate::ir::Module;
+use crate::memory::{Arena, Map, Table, Vec};
+use crate::object::{Object, SectionId, SymbolId};
+use script::Script;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// An ELF object or a module of IR.
+    Required,
+    /// The same, linked only if it is the first to define something that is needed.
+    ArchiveMember,
+    /// A file of GNU assembly.
+    Assembly,
+    /// Linker script that adds to the usual layout: symbol assignments, and sections that are not loaded.
+    Script,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Input<'a> {
+    /// What messages call it.
+    pub name: &'a str,
+    pub bytes: &'a [u8],
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options<'a> {
+    pub device: Device,
+    /// Whether to add the vector table and the code that calls `main`.
+    pub start_up: bool,
+    /// Whether `call` and `jmp` become `rcall` and `rjmp` where those reach.
+    pub relax: bool,
+    /// Addresses for output sections, as `--section-start` gives them.
+    pub section_starts: &'a [(&'a str, u32)],
+}
+
+impl Options<'_> {
+    pub const fn new(device: Device) -> Self {
+        Self { device, start_up: true, relax: true, section_starts: &[] }
+    }
+}
+
+/// Where a section came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Input(u32),
+    /// All the IR together.
+    Compiled,
+    /// The runtime, the start-up code, or the linker itself.
+    Own,
+}
+
+/// What the linker knows about an input section.
+#[derive(Clone, Copy)]
+struct Standing {
+    origin: Origin,
+    /// It lost to another copy of its comdat group, or has been turned into calls.
+    is_discarded: bool,
+    is_live: bool,
+    /// Its object promises a relocation for every distance within it.
+    may_shrink: bool,
+}
+
+struct Linker<'a> {
+    inputs: &'a [Input<'a>],
+    options: Options<'a>,
+    all: Object<'a>,
+    standing: Table<'a, SectionId, Standing>,
+    globals: Map<'a, &'a [u8], SymbolId>,
+    groups: Map<'a, &'a [u8], ()>,
+    script: Script<'a>,
+    search: resolve::Search<'a>,
+}
+
+/// Links `inputs`, which the places in errors index. `compile` turns the IR among them, as one
+/// module in which all that native code does not name is internal, into an object.
+pub fn link<'a>(
+    arena: &'a Arena,
+    inputs: &'a [Input<'a>],
+    options: Options<'a>,
+    compile: &mut dyn FnMut(Module<'a>) -> Result<Object<'a>>,
+) -> Result<Firmware<'a>> {
+    let mut linker = Linker {
+        inputs,
+        options,
+        all: Object::new(arena, conventions(&options.device).machine),
+        standing: Table::new(arena),
+        globals: Map::new(arena),
+        groups: Map::new(arena),
+        script: Script::new(arena),
+        search: resolve::Search::new(arena),
+    };
+    for (index, input) in inputs.iter().enumerate() {
+        linker.take(index as u32, input).map_err(in_input(arena, index as u32))?;
+    }
+    linker.add_start_up()?;
+    linker.resolve(compile)?;
+    linker.call_structors()?;
+    linker.mark_live()?;
+    linker.initialise_memory()?;
+    let layout = linker.lay_out()?;
+    linker.build_image(layout)
+}
+
+fn in_input(arena: &Arena, input: u32) -> impl Fn(crate::Error) -> crate::Error {
+    move |error| arena.locate(error, Place { input, offset: 0 })
+}
+
+impl<'a> Linker<'a> {
+    fn arena(&self) -> &'a Arena {
+        self.all.arena()
+    }
+
+    fn name_of(&self, origin: Origin) -> &'a str {
+        origin.name(self.inputs)
+    }
+
+    fn live_sections(&self) -> Result<Vec<'a, SectionId>> {
+        Vec::collect(self.arena(), self.standing.iter().filter(|(_, standing)| standing.is_live).map(|(id, _)| id))
+    }
+}
+
+impl Origin {
+    pub fn name<'a>(self, inputs: &[Input<'a>]) -> &'a str {
+        match self {
+            Self::Input(index) => inputs[index as usize].name,
+            Self::Compiled => "the compiled IR",
+            Self::Own => "whittle's runtime",
+        }
+    }
+}
