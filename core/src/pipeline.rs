@@ -4,7 +4,7 @@ use crate::analysis::CallGraph;
 use crate::context::Context;
 use crate::facts::{Facts, Level};
 use crate::ir::{Architecture, Linkage, Module};
-use crate::object::Sink;
+use crate::object::{Object, Sink};
 use crate::statistics::Statistics;
 use crate::target::{Backend, Emit, avr};
 use crate::{Result, error, legalize, passes};
@@ -23,6 +23,17 @@ pub fn compile<'a>(
         backend.write(module, emit, sink)?;
         statistics.finish("write", start)
     })
+}
+
+/// Compiles a whole AVR program for [`avr::link`], which supplies the runtime.
+pub fn compile_for_link<'a>(
+    module: &mut Module<'a>,
+    level: Level,
+    statistics: &mut Statistics<'a>,
+) -> Result<Object<'a>> {
+    let mut backend = avr::Target::new(module)?;
+    generate(module, level, statistics, &mut backend)?;
+    avr::assembly::encode(module, &backend.device, &backend.listings, false)
 }
 
 /// Runs every stage up to machine code, which `backend` then holds.

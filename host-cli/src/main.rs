@@ -1,9 +1,12 @@
 //! The `whittle` command: arguments, files and reports. Each subcommand is a module.
 
 mod buffer;
+mod build;
+mod cc;
 mod failure;
 mod files;
 mod run;
+mod size;
 
 use std::process::ExitCode;
 
@@ -19,13 +22,22 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Compile and link AVR firmware, with no other tool
+    Build(build::Arguments),
     /// Simulate AVR firmware, with its first USART as standard input and output
     Run(run::Arguments),
+    /// Show what takes the flash and RAM, and how deep the stack can go
+    Size(size::Arguments),
+    /// Take avr-gcc's arguments, as a C and C++ compiler or as rustc's linker
+    Cc(cc::Arguments),
 }
 
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
+        Command::Build(arguments) => build::run(arguments),
         Command::Run(arguments) => run::run(&arguments),
+        Command::Size(arguments) => size::run(arguments),
+        Command::Cc(arguments) => cc::run(arguments),
     };
     outcome.unwrap_or_else(|failure| failure.report())
 }

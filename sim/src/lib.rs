@@ -33,7 +33,7 @@ mod stop;
 
 pub use bus::pins::{NotAPin, Pin};
 pub use chip::outside::{I2cDevice, PinChange, SpiDevice};
-pub use firmware::{Firmware, Lines, LoadError, SourceLine, Symbol, Symbols};
+pub use firmware::{Firmware, Lines, LoadError, SourceLine, Symbol, Symbols, demangle};
 pub use machine::{Action, Engine, Machine, Snapshot, Step};
 pub use profile::{Chain, FunctionCost, InstructionCost, Profile};
 pub use stop::{FaultKind, Stop};

@@ -12,6 +12,7 @@ use std::process::ExitCode;
 
 use whittle_sim::{Device, Engine, Machine, Stop};
 
+use crate::build::{build_files, is_executable, parse_device};
 use crate::failure::Failure;
 use crate::files::{Input, write_output};
 use program::Program;
@@ -22,12 +23,15 @@ const FAILED: u8 = 125;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A linked ELF file or an Intel HEX file
+    /// A linked ELF file or an Intel HEX file, or what `whittle build` takes
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// The part [default: the one that the firmware names, or atmega328p]
-    #[arg(long, value_name = "PART", value_parser = parse_part)]
+    #[arg(long, value_name = "PART", value_parser = parse_device)]
     mcu: Option<Device>,
+    /// If the files must be built: 2 for fewest cycles, s for fewest bytes, 0 for the least work
+    #[arg(short = 'O', value_name = "LEVEL", value_parser = crate::cc::parse_level)]
+    level: Option<whittle_core::facts::Level>,
     /// Stop with status 124 after this many cycles
     #[arg(long, value_name = "N")]
     max_cycles: Option<u64>,
@@ -88,7 +92,21 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
 
 fn load(arguments: &Arguments) -> Result<Program, Failure> {
     let mut inputs = arguments.files.iter().map(|path| Input::read(path)).collect::<Result<Vec<_>, _>>()?;
-    Program::parse(inputs.swap_remove(0))
+    let is_hex = |bytes: &[u8]| {
+        bytes
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(bytes)
+            .trim_ascii_start()
+            .first()
+            .is_none_or(|&first| first == b':')
+    };
+    if let [only] = &inputs[..]
+        && (is_executable(&only.bytes) || is_hex(&only.bytes) || only.name.to_ascii_lowercase().ends_with(".hex"))
+    {
+        return Program::parse(inputs.swap_remove(0));
+    }
+    let name = inputs[0].name.clone();
+    Program::parse(Input { name, bytes: build_files(inputs, arguments.mcu, arguments.level)?.elf })
 }
 
 fn power_up(arguments: &Arguments, program: &Program) -> Result<Machine, Failure> {
@@ -105,10 +123,6 @@ fn power_up(arguments: &Arguments, program: &Program) -> Result<Machine, Failure
     machine.set_frequency(arguments.frequency);
     machine.set_sleep_exits(arguments.sleep_exits);
     Ok(machine)
-}
-
-fn parse_part(name: &str) -> Result<Device, String> {
-    Device::named(name).ok_or_else(|| "no AVR part has this name".into())
 }
 
 fn parse_frequency(text: &str) -> Result<u32, String> {

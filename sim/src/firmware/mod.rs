@@ -10,7 +10,7 @@ use std::fmt;
 use whittle_core::target::avr::device::{Architecture, Device};
 
 pub use lines::{Lines, SourceLine};
-pub use symbols::{Symbol, Symbols};
+pub use symbols::{Symbol, Symbols, demangle};
 
 /// `rjmp .-2`.
 pub(crate) const SPIN: u16 = 0xcfff;

@@ -71,15 +71,19 @@ impl Symbols {
     }
 }
 
+/// A Rust or C++ symbol's name as its source spells it. Other names stay as they are.
+pub fn demangle(name: &str) -> String {
+    let rust = rustc_demangle::try_demangle(name).ok().map(|name| format!("{name:#}"));
+    let cpp = || {
+        let mangled = name.starts_with("_Z").then_some(name)?;
+        cpp_demangle::Symbol::new(mangled).ok()?.demangle().ok()
+    };
+    // A name must not be able to steer a terminal or to break a line.
+    rust.or_else(cpp).as_deref().unwrap_or(name).replace(char::is_control, "\u{fffd}")
+}
+
 impl fmt::Display for Symbol {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rust = rustc_demangle::try_demangle(&self.name).ok().map(|name| format!("{name:#}"));
-        let cpp = || {
-            let mangled = self.name.starts_with("_Z").then_some(self.name.as_str())?;
-            cpp_demangle::Symbol::new(mangled).ok()?.demangle().ok()
-        };
-        // A name must not be able to steer a terminal or to break a line.
-        let name = rust.or_else(cpp).unwrap_or_else(|| self.name.clone());
-        out.pad(&name.replace(char::is_control, "\u{fffd}"))
+        out.pad(&demangle(&self.name))
     }
 }

@@ -53,19 +53,32 @@ impl<'a> Linker<'a> {
         let mut placements = Vec::with_capacity(arena, layout.order.len())?;
         let mut homes = Table::filled(arena, self.all.sections.len(), SectionId::NONE)?;
         // GNU tools expect `.text` and `.data` even when they are empty.
-        for output in layout.outputs.iter().filter(|output| output.size != 0 || matches!(output.name, b".text" | b".data")) {
+        for output in
+            layout.outputs.iter().filter(|output| output.size != 0 || matches!(output.name, b".text" | b".data"))
+        {
             let members = layout.order[output.members.clone()].iter().map(|&(id, _)| id);
             let home = self.add_output(&mut image, output, members.clone())?;
             for id in members {
                 let section = &self.all.sections[id];
                 let (address, size) = (section.address, shortenings.offset(id, section.size() as i64) as u32);
-                placements.push(Placement { name: section.name, origin: self.standing[id].origin, output: home, address, size })?;
+                placements.push(Placement {
+                    name: section.name,
+                    origin: self.standing[id].origin,
+                    output: home,
+                    address,
+                    size,
+                })?;
                 homes[id] = home;
                 if !output.holds_no_bytes() {
                     let start = (address - output.address) as usize;
                     self.copy(shortenings, id, &mut image.sections[home].bytes[start..start + size as usize])?;
                 } else if !section.relocations.is_empty() || section.bytes.iter().any(|&byte| byte != 0) {
-                    return Err(error!(arena, Invalid, "{} has initial values, which it cannot keep", Lossy(section.name)));
+                    return Err(error!(
+                        arena,
+                        Invalid,
+                        "{} has initial values, which it cannot keep",
+                        Lossy(section.name)
+                    ));
                 }
             }
         }
@@ -74,9 +87,20 @@ impl<'a> Linker<'a> {
         Ok(Firmware { image, placements })
     }
 
-    fn add_output(&self, image: &mut Object<'a>, output: &Output<'a>, members: impl Iterator<Item = SectionId>) -> Result<SectionId> {
+    fn add_output(
+        &self,
+        image: &mut Object<'a>,
+        output: &Output<'a>,
+        members: impl Iterator<Item = SectionId>,
+    ) -> Result<SectionId> {
         if output.size > MOST_LOADED_BYTES && output.is_loaded {
-            return Err(error!(self.arena(), Limit, "{} takes {} bytes, far more than any AVR has", Lossy(output.name), output.size));
+            return Err(error!(
+                self.arena(),
+                Limit,
+                "{} takes {} bytes, far more than any AVR has",
+                Lossy(output.name),
+                output.size
+            ));
         }
         let code = members.fold(0, |flags, id| flags | self.all.sections[id].flags & SHF_EXECINSTR);
         let flags = match output.name {
@@ -84,9 +108,11 @@ impl<'a> Linker<'a> {
             b".text" => SHF_ALLOC | SHF_EXECINSTR,
             _ => SHF_ALLOC | if output.address >= super::RAM { SHF_WRITE } else { code },
         };
-        let id = image.add_section(output.name, if output.holds_no_bytes() { SHT_NOBITS } else { SHT_PROGBITS }, flags)?;
+        let id =
+            image.add_section(output.name, if output.holds_no_bytes() { SHT_NOBITS } else { SHT_PROGBITS }, flags)?;
         let section = &mut image.sections[id];
-        (section.address, section.load_address, section.zeros) = (output.address, output.load_address, output.size.into());
+        (section.address, section.load_address, section.zeros) =
+            (output.address, output.load_address, output.size.into());
         section.align_log2 = u8::from(flags & SHF_EXECINSTR != 0);
         if !output.holds_no_bytes() {
             section.store_zeros()?;
@@ -145,7 +171,14 @@ impl<'a> Linker<'a> {
     }
 
     /// `rest` starts at the relocation's field, which is `offset` bytes into the shortened section.
-    fn relocate(&self, shortenings: &Shortenings<'a>, id: SectionId, relocation: Relocation, offset: i64, rest: &mut [u8]) -> Result {
+    fn relocate(
+        &self,
+        shortenings: &Shortenings<'a>,
+        id: SectionId,
+        relocation: Relocation,
+        offset: i64,
+        rest: &mut [u8],
+    ) -> Result {
         let Relocation { kind, symbol, addend, .. } = relocation;
         let (arena, section) = (self.arena(), &self.all.sections[id]);
         let user = core::fmt::from_fn(|out| {
@@ -158,13 +191,16 @@ impl<'a> Linker<'a> {
             (_, Some(meaning)) => meaning,
             _ => return Err(error!(arena, Unsupported, "the relocation {kind} in {user}")),
         };
-        let field = rest.get_mut(..slot.bytes()).ok_or_else(|| error!(arena, Invalid, "a relocation runs off the end of {user}"))?;
+        let field = rest
+            .get_mut(..slot.bytes())
+            .ok_or_else(|| error!(arena, Invalid, "a relocation runs off the end of {user}"))?;
         let target = self.all.symbols.get(symbol);
         let name = Lossy(target.map_or(&[][..], |target| match (target.name, self.home_of(symbol)) {
             (b"", Some(home)) => self.all.sections[home].name,
             (name, _) => name,
         }));
-        let is_missing = target.is_some_and(|target| target.definition == Definition::Undefined && target.binding != Binding::Weak);
+        let is_missing =
+            target.is_some_and(|target| target.definition == Definition::Undefined && target.binding != Binding::Weak);
         if is_missing || self.home_of(symbol).is_some_and(|home| !self.standing[home].is_live) {
             if !self.is_information(id) {
                 return Err(error!(arena, Invalid, "nothing defines {name}, which is used in {user}"));
@@ -187,7 +223,11 @@ impl<'a> Linker<'a> {
             _ if modifier.unit == Unit::Stub => self.pointer_to(shortenings, symbol, addend),
             // The higher bits only say which memory it is in.
             _ if modifier.part == Part::Whole && !matches!(slot, Slot::Data(4) | Slot::Operand(Format::Absolute)) => {
-                if address < 0 { address } else { address & 0xffff }
+                if address < 0 {
+                    address
+                } else {
+                    address & 0xffff
+                }
             }
             _ => address,
         };
@@ -200,13 +240,16 @@ impl<'a> Linker<'a> {
 
     /// The name of the function or variable at `offset` in `section`, or else of the section.
     fn name_at(&self, section: SectionId, offset: u64) -> &'a [u8] {
-        let holds = |symbol: &&Symbol<'_>| {
-            matches!(symbol.definition, Definition::In(home, start) if home == section && offset.wrapping_sub(start) < symbol.size)
-        };
+        let holds = |symbol: &&Symbol<'_>| matches!(symbol.definition, Definition::In(home, start) if home == section && offset.wrapping_sub(start) < symbol.size);
         self.all.symbols.values().iter().find(holds).map_or(self.all.sections[section].name, |symbol| symbol.name)
     }
 
-    fn add_symbols(&self, image: &mut Object<'a>, layout: &Layout<'a>, homes: &Table<'a, SectionId, SectionId>) -> Result {
+    fn add_symbols(
+        &self,
+        image: &mut Object<'a>,
+        layout: &Layout<'a>,
+        homes: &Table<'a, SectionId, SectionId>,
+    ) -> Result {
         for (id, &symbol) in self.all.symbols.iter() {
             let address = self.address(&layout.shortenings, id, 0);
             let (definition, size) = match symbol.definition {
@@ -231,8 +274,14 @@ fn add_device_note(image: &mut Object<'_>, device: &Device) -> Result {
     let section = &mut image.sections[id];
     // The note's header and owner; the start and size of each memory; a table with the name's offset.
     let (header, owner) = ([4, 8 * 4 + device.name.len() as u32 + 3, 1], u32::from_le_bytes(*b"AVR\0"));
-    let memories = [0, device.flash_bytes, device.ram_start.into(), device.ram_bytes.into(), 0, device.eeprom_bytes.into()];
-    header.iter().chain(&[owner]).chain(&memories).chain(&[8, 1]).try_for_each(|word| section.append(&word.to_le_bytes()))?;
+    let memories =
+        [0, device.flash_bytes, device.ram_start.into(), device.ram_bytes.into(), 0, device.eeprom_bytes.into()];
+    header
+        .iter()
+        .chain(&[owner])
+        .chain(&memories)
+        .chain(&[8, 1])
+        .try_for_each(|word| section.append(&word.to_le_bytes()))?;
     section.append(b"\0")?;
     section.append(device.name.as_bytes())?;
     section.zeros = 2;

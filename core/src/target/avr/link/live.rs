@@ -9,17 +9,20 @@ use crate::object::{Definition, SectionId, SymbolId};
 impl Linker<'_> {
     pub(super) fn mark_live(&mut self) -> Result {
         self.give_commons_sections()?;
-        let mut waiting = Vec::collect(self.arena(), self.all.sections.keys().filter(|&section| self.is_root(section)))?;
+        let mut waiting =
+            Vec::collect(self.arena(), self.all.sections.keys().filter(|&section| self.is_root(section)))?;
         // With no vectors, as in many boot loaders, the program starts at whatever comes first.
         let entry = (!self.is_defined(b"__vectors")).then_some(&b"main"[..]);
         let named = self.script.roots.iter().copied().chain(entry).filter_map(|name| self.globals.get(name));
         waiting.extend(named.filter_map(|&symbol| self.home_of(symbol)))?;
         while let Some(section) = waiting.pop() {
             let standing = &mut self.standing[section];
-            if standing.is_discarded || core::mem::replace(&mut standing.is_live, true) || self.is_information(section) {
+            if standing.is_discarded || core::mem::replace(&mut standing.is_live, true) || self.is_information(section)
+            {
                 continue;
             }
-            let targets = self.all.sections[section].relocations.iter().filter_map(|relocation| self.home_of(relocation.symbol));
+            let targets =
+                self.all.sections[section].relocations.iter().filter_map(|relocation| self.home_of(relocation.symbol));
             waiting.extend(targets.filter(|&target| !self.standing[target].is_live))?;
         }
         Ok(())

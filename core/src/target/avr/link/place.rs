@@ -100,11 +100,20 @@ fn by_rule(name: &[u8]) -> Option<Destination<'static>> {
     RULES.iter().enumerate().find_map(|(index, &(pattern, output, is_kept))| {
         let step = match (pattern.strip_suffix('#'), name.split_last()) {
             (Some(stem), Some((&digit @ b'0'..=b'9', rest))) if rest == stem.as_bytes() => {
-                if stem == ".init" { digit - b'0' } else { b'9' - digit }
+                if stem == ".init" {
+                    digit - b'0'
+                } else {
+                    b'9' - digit
+                }
             }
             _ => matches(pattern.as_bytes(), name).then_some(0)?,
         };
-        Some(Destination { output: output.as_bytes(), rank: 10 * index as u32 + u32::from(step), is_kept, is_orphan: false })
+        Some(Destination {
+            output: output.as_bytes(),
+            rank: 10 * index as u32 + u32::from(step),
+            is_kept,
+            is_orphan: false,
+        })
     })
 }
 
@@ -164,7 +173,8 @@ impl<'a> Linker<'a> {
                     SHT_NOBITS => ".gnu.linkonce.b",
                     _ => ".gnu.linkonce.d",
                 };
-                let is_kept = [&b"__start_"[..], b"__stop_"].iter().any(|bound| self.bound(bound, section.name).is_some());
+                let is_kept =
+                    [&b"__start_"[..], b"__stop_"].iter().any(|bound| self.bound(bound, section.name).is_some());
                 Destination { is_kept, is_orphan: true, ..by_rule(like.as_bytes())? }
             }
         };
@@ -219,14 +229,29 @@ impl<'a> Linker<'a> {
             let (Some(found), section) = (self.destination(id), &self.all.sections[id]) else { continue };
             // `lpm` reaches only the first 64 KiB, and it is the large things that programs read with `elpm`.
             let bulk = if progmem > 0xf000 && is_progmem(id) { section.size() } else { 0 };
-            sorted.push((number_of(found.output)?, found.rank, bulk, if found.is_orphan { section.name } else { b"" }, id))?;
+            sorted.push((
+                number_of(found.output)?,
+                found.rank,
+                bulk,
+                if found.is_orphan { section.name } else { b"" },
+                id,
+            ))?;
         }
         sorted.sort_unstable();
         let mut outputs = Vec::with_capacity(arena, names.len())?;
         for (number, &name) in names.iter().enumerate() {
-            let members = sorted.partition_point(|entry| entry.0 < number)..sorted.partition_point(|entry| entry.0 <= number);
+            let members =
+                sorted.partition_point(|entry| entry.0 < number)..sorted.partition_point(|entry| entry.0 <= number);
             let is_loaded = number < OUTPUTS.len() || self.given_start(name).is_some();
-            outputs.push(Output { name, members, address: 0, load_address: 0, size: 0, is_loaded, marks: Vec::new(arena) })?;
+            outputs.push(Output {
+                name,
+                members,
+                address: 0,
+                load_address: 0,
+                size: 0,
+                is_loaded,
+                marks: Vec::new(arena),
+            })?;
         }
         for &(number, .., id) in &sorted {
             let section = &mut self.all.sections[id];
@@ -265,7 +290,8 @@ impl<'a> Linker<'a> {
             };
             let start = self.given_start(output.name).map_or(u64::from(usual).next_multiple_of(align), u64::from);
             let mut end = start;
-            let mut steps = self.script.steps.iter().enumerate().filter(|(_, step)| step.output == output.name).peekable();
+            let mut steps =
+                self.script.steps.iter().enumerate().filter(|(_, step)| step.output == output.name).peekable();
             let mut marks = Vec::new(self.all.arena());
             for &(id, rank) in members.iter().chain(&[(SectionId::NONE, u32::MAX)]) {
                 while let Some((_, step)) = steps.next_if(|&(index, _)| (index as u32) < rank) {

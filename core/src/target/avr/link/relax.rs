@@ -59,7 +59,8 @@ pub(super) fn short_form(section: &Section<'_>, offset: u64) -> Option<Mnemonic>
 impl<'a> Shortenings<'a> {
     pub fn new(linker: &Linker<'a>, stub_section: SectionId) -> Result<Self> {
         let arena = linker.arena();
-        let (mut calls, mut by_section) = (Vec::<Call>::new(arena), Table::with_capacity(arena, linker.all.sections.len())?);
+        let (mut calls, mut by_section) =
+            (Vec::<Call>::new(arena), Table::with_capacity(arena, linker.all.sections.len())?);
         for (id, section) in linker.all.sections.iter() {
             let (start, standing) = (calls.len(), linker.standing[id]);
             let is_table = section.name == b".vectors" || section.name.starts_with(b".jumptables");
@@ -116,7 +117,9 @@ impl<'a> Linker<'a> {
     pub(super) fn address(&self, shortenings: &Shortenings<'a>, symbol: SymbolId, addend: i64) -> i64 {
         match self.original(symbol, addend) {
             (SectionId::NONE, value) => value,
-            (section, offset) => shortenings.offset(section, offset).wrapping_add(self.all.sections[section].address.into()),
+            (section, offset) => {
+                shortenings.offset(section, offset).wrapping_add(self.all.sections[section].address.into())
+            }
         }
     }
 
@@ -138,10 +141,12 @@ impl<'a> Linker<'a> {
             for &(section, _) in &layout.order {
                 let shortenings = &mut layout.shortenings;
                 for index in shortenings.range(section) {
-                    let Call { relocation: Relocation { offset, symbol, addend, .. }, is_short, .. } = shortenings.calls[index];
+                    let Call { relocation: Relocation { offset, symbol, addend, .. }, is_short, .. } =
+                        shortenings.calls[index];
                     let next = self.address(shortenings, self.all.sections[section].symbol, offset as i64) + 2;
                     let distance = self.address(shortenings, symbol, addend).wrapping_sub(next);
-                    let is_known = self.all.symbols.get(symbol).is_none_or(|symbol| symbol.definition != Definition::Undefined);
+                    let is_known =
+                        self.all.symbols.get(symbol).is_none_or(|symbol| symbol.definition != Definition::Undefined);
                     if is_short && (give_up || !is_known || !(-RJMP_REACH..RJMP_REACH).contains(&distance)) {
                         (shortenings.calls[index].is_short, changed) = (false, true);
                     }

@@ -1,16 +1,16 @@
 //! Decides which inputs take part, and which definition each name stands for.
 //!
-//! A name that is needed is looked for in the runtime, then in the archives, and last among the
-//! ways to end a program. The runtime comes first because rustc and avr-libc bring slower
+//! A name that is needed is looked for in the runtime and the start-up code, and then in the
+//! archives. The runtime comes first because rustc and avr-libc bring slower
 //! routines of the same names. As with lld, the order of archives matters only when two define a name.
 
+use self::read::Mention;
 use super::{Input, Linker, Origin, Role, Standing, in_input, place, start};
 use crate::error::Lossy;
 use crate::ir::{Architecture, Linkage, Module, Visibility};
 use crate::memory::{Arena, Key, Map, Vec};
 use crate::object::constants::{EF_AVR_ARCH, EF_AVR_LINKRELAX_PREPARED, EM_AVR, STT_FILE};
 use crate::object::{Binding, Definition, File, Object, SectionId, Symbol, SymbolId};
-use self::read::Mention;
 use crate::target::avr::assembly::{assemble, routine};
 use crate::target::avr::device::{self, Device};
 use crate::{Result, error};
@@ -65,7 +65,9 @@ impl<'a> Linker<'a> {
         let mut offer = |name| self.search.members.or_insert(name, index).map(drop);
         match input.role {
             Role::Required => self.load(index),
-            Role::Assembly => self.add(assemble(arena, &self.options.device, input.bytes, index)?, Origin::Input(index)),
+            Role::Assembly => {
+                self.add(assemble(arena, &self.options.device, input.bytes, index)?, Origin::Input(index))
+            }
             Role::Script => self.script.read(input.bytes, index),
             Role::ArchiveMember if File::is_elf(input.bytes) => {
                 File::open(arena, input.bytes)?.exports().try_for_each(|name| offer(name?))
@@ -130,12 +132,17 @@ impl<'a> Linker<'a> {
         for &(mut symbol) in object.symbols.values() {
             if let Definition::In(section, offset) = symbol.definition {
                 let has_lost = self.standing[moved(section)].is_discarded && !symbol.is_local();
-                symbol.definition = if has_lost { Definition::Undefined } else { Definition::In(moved(section), offset) };
+                symbol.definition =
+                    if has_lost { Definition::Undefined } else { Definition::In(moved(section), offset) };
             }
             if symbol.kind == STT_FILE || symbol.name.starts_with(b".L") && symbol.is_local() {
                 symbol.binding = Binding::Temporary;
             }
-            symbols.push(if symbol.is_local() { self.all.symbols.push(symbol)? } else { self.add_global(symbol, origin)? })?;
+            symbols.push(if symbol.is_local() {
+                self.all.symbols.push(symbol)?
+            } else {
+                self.add_global(symbol, origin)?
+            })?;
         }
         for section in object.sections.values_mut() {
             let (bytes, mut relocations) = (section.bytes.take(), section.relocations.take());
@@ -160,7 +167,8 @@ impl<'a> Linker<'a> {
         let known = self.all.symbols[id];
         match (known.definition, symbol.definition) {
             (Definition::Common { align_log2: one }, Definition::Common { align_log2: other }) => {
-                let (definition, size) = (Definition::Common { align_log2: one.max(other) }, known.size.max(symbol.size));
+                let (definition, size) =
+                    (Definition::Common { align_log2: one.max(other) }, known.size.max(symbol.size));
                 self.all.symbols[id] = Symbol { definition, size, ..known };
             }
             _ if strength(&symbol) > strength(&known) => self.all.symbols[id] = symbol,
@@ -202,8 +210,9 @@ impl<'a> Linker<'a> {
             let text = routine(name, &self.options.device, self.arena())?;
             match self.search.members.get(name) {
                 _ if !text.is_empty() => self.add_own(&text)?,
+                _ if matches!(name, b"exit" | b"_exit" | b"abort") => self.add_ending(name)?,
                 Some(&member) => self.load(member).map_err(in_input(self.arena(), member))?,
-                None => self.add_ending(name)?,
+                None => {}
             }
         }
         self.search.needed.clear();
@@ -228,6 +237,7 @@ impl<'a> Linker<'a> {
             modules.sort_unstable_by_key(|&(index, _)| index);
             let is_exported = |name: &[u8]| self.globals.get(name).is_some();
             let mut module = read::link(self.arena(), &modules, Some(Architecture::Avr), &is_exported)?;
+            module.cpu = self.options.device.name.as_bytes();
             internalise(&mut module, &is_exported);
             self.add(compile(module)?, Origin::Compiled)?;
             self.search.promised.clear();
@@ -285,11 +295,20 @@ fn internalise(module: &mut Module<'_>, is_exported: &dyn Fn(&[u8]) -> bool) {
 mod read {
     use super::*;
     #[allow(dead_code)]
-    pub enum Mention { Defined, Needed, WeaklyNeeded }
+    pub enum Mention {
+        Defined,
+        Needed,
+        WeaklyNeeded,
+    }
     pub fn names<'a>(arena: &'a Arena, _: u32, _: &'a [u8], _: &mut dyn FnMut(&'a [u8], Mention) -> Result) -> Result {
         Err(error!(arena, Unsupported, "linking IR"))
     }
-    pub fn link<'a>(arena: &'a Arena, _: &[(u32, &'a [u8])], _: Option<Architecture>, _: &dyn Fn(&[u8]) -> bool) -> Result<Module<'a>> {
+    pub fn link<'a>(
+        arena: &'a Arena,
+        _: &[(u32, &'a [u8])],
+        _: Option<Architecture>,
+        _: &dyn Fn(&[u8]) -> bool,
+    ) -> Result<Module<'a>> {
         Err(error!(arena, Unsupported, "linking IR"))
     }
 }

@@ -70,7 +70,12 @@ fn number(text: &mut Cursor<'_>) -> Result<i64> {
 
 impl<'a> Script<'a> {
     pub fn new(arena: &'a Arena) -> Self {
-        Self { roots: Vec::new(arena), assignments: Vec::new(arena), steps: Vec::new(arena), assertions: Vec::new(arena) }
+        Self {
+            roots: Vec::new(arena),
+            assignments: Vec::new(arena),
+            steps: Vec::new(arena),
+            assertions: Vec::new(arena),
+        }
     }
 
     pub fn read(&mut self, source: &[u8], input: u32) -> Result {
@@ -82,7 +87,8 @@ impl<'a> Script<'a> {
             rest[..3].fill(b' ');
         }
         while let Some(start) = rest.windows(2).position(|pair| pair == b"/*") {
-            let length = rest[start + 2..].windows(2).position(|pair| pair == b"*/").map_or(rest.len() - start, |at| at + 4);
+            let length =
+                rest[start + 2..].windows(2).position(|pair| pair == b"*/").map_or(rest.len() - start, |at| at + 4);
             rest[start..start + length].fill(b' ');
             rest = &mut rest[start + length..];
         }
@@ -154,7 +160,12 @@ impl<'a> Script<'a> {
             add(Action::MoveTo(number(text)? as u32))?;
         }
         if !["(", "INFO", ")", ":", "{"].iter().all(|token| text.eat(token)) {
-            return Err(error!(text.arena, Unsupported, "the section {}: a script may add only (INFO) sections", Lossy(output)));
+            return Err(error!(
+                text.arena,
+                Unsupported,
+                "the section {}: a script may add only (INFO) sections",
+                Lossy(output)
+            ));
         }
         while !text.eat("}") {
             let is_kept = text.eat("KEEP") && text.eat("(");
@@ -171,7 +182,11 @@ impl<'a> Script<'a> {
             } else {
                 let name = text.name()?;
                 text.expect("=")?;
-                add(if name == b"." { Action::MoveTo(number(text)? as u32) } else { text.expect(".").map(|()| Action::Define(name))? })?;
+                add(if name == b"." {
+                    Action::MoveTo(number(text)? as u32)
+                } else {
+                    text.expect(".").map(|()| Action::Define(name))?
+                })?;
             }
             text.eat(";");
         }

@@ -4,7 +4,7 @@
 //! It lies in the `.initN` and `.finiN` sections that avr-libc documents, so a program's own code
 //! in those runs at the usual moments.
 
-use super::place::{DATA, BSS};
+use super::place::{BSS, DATA};
 use super::{Linker, Origin};
 use crate::error::Lossy;
 use crate::memory::Vec;
@@ -85,7 +85,10 @@ impl<'a> Linker<'a> {
             b"exit" | b"_exit" if !self.is_defined(b"_exit") => text.extend_from_slice(END.as_bytes())?,
             b"exit" => writeln!(text, ".section .text.exit\n.weak exit\nexit: {reach}jmp _exit")?,
             b"abort" => {
-                writeln!(text, ".section .text.abort\n.weak abort\nabort: ldi r24, 1 $ ldi r25, 0 $ cli $ {reach}jmp _exit")?;
+                writeln!(
+                    text,
+                    ".section .text.abort\n.weak abort\nabort: ldi r24, 1 $ ldi r25, 0 $ cli $ {reach}jmp _exit"
+                )?;
             }
             _ => return Ok(()),
         }
@@ -99,13 +102,16 @@ impl<'a> Linker<'a> {
             let mut entries = Vec::new(self.arena());
             for (id, section) in self.all.sections.iter() {
                 let is_old = is_in_family(section.name, old);
-                if !(is_old || is_in_family(section.name, new)) || core::mem::replace(&mut self.standing[id].is_discarded, true) {
+                if !(is_old || is_in_family(section.name, new))
+                    || core::mem::replace(&mut self.standing[id].is_discarded, true)
+                {
                     continue;
                 }
                 if section.size() != 2 * section.relocations.len() as u64 {
                     return Err(error!(self.arena(), Invalid, "{} holds more than addresses", Lossy(section.name)));
                 }
-                let suffix = section.name.rsplit(|&byte| byte == b'.').next().and_then(|digits| str::from_utf8(digits).ok());
+                let suffix =
+                    section.name.rsplit(|&byte| byte == b'.').next().and_then(|digits| str::from_utf8(digits).ok());
                 let number = suffix.and_then(|digits| digits.parse::<u16>().ok());
                 let priority = number.map_or(u16::MAX, |number| if is_old { u16::MAX - number } else { number });
                 for entry in &section.relocations {
@@ -124,10 +130,14 @@ impl<'a> Linker<'a> {
             let mut object = Object::new(self.arena(), self.all.machine);
             object.add_section(home.as_bytes(), SHT_PROGBITS, SHF_ALLOC | SHF_EXECINSTR)?;
             self.add(object, Origin::Own)?;
-            let (call, kind) =
-                if self.options.device.has_jmp() { (Mnemonic::Call, R_AVR_CALL) } else { (Mnemonic::Rcall, R_AVR_13_PCREL) };
+            let (call, kind) = if self.options.device.has_jmp() {
+                (Mnemonic::Call, R_AVR_CALL)
+            } else {
+                (Mnemonic::Rcall, R_AVR_13_PCREL)
+            };
             let section = self.all.sections.values_mut().last_mut().ok_or(crate::Error::Internal)?;
-            let encoded = |mnemonic, d| Instruction::new(mnemonic, d, 0, 0).encode().map_err(|_| crate::Error::Internal);
+            let encoded =
+                |mnemonic, d| Instruction::new(mnemonic, d, 0, 0).encode().map_err(|_| crate::Error::Internal);
             // Destructors must leave the exit status as it is.
             let status = if is_ending { &[24, 25][..] } else { &[] };
             status.iter().try_for_each(|&register| section.append(&encoded(Mnemonic::Push, register)?))?;
@@ -145,7 +155,8 @@ impl<'a> Linker<'a> {
         let (device, live) = (self.options.device, self.live_sections()?);
         let mut text = Vec::from_slice(self.arena(), b".section .init4,\"ax\"\n")?;
         for (output, name, entry) in [(DATA, "data", ON_DEMAND[0]), (BSS, "bss", ON_DEMAND[1])] {
-            let is_in_it = |&section: &_| self.all.sections[section].size() != 0 && self.usual_output(section) == Some(output);
+            let is_in_it =
+                |&section: &_| self.all.sections[section].size() != 0 && self.usual_output(section) == Some(output);
             if self.is_defined(entry.as_bytes()) || !live.iter().any(is_in_it) {
                 continue;
             }
