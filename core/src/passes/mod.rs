@@ -15,6 +15,7 @@ mod merge_tails;
 mod narrow;
 mod phi_simplify;
 mod program;
+mod schedule;
 mod select_branches;
 mod simplify;
 mod sink;
@@ -42,6 +43,7 @@ pub const ALL: &[&Pass] = &[
     &memory::promote_slots::PASS,
     &merge_tails::PASS,
     &narrow::PASS,
+    &schedule::PASS,
     &global_offsets::PASS,
     &nary_reassociate::PASS,
     &phi_simplify::PASS,

@@ -14,7 +14,7 @@ use crate::memory::{BitSet, Table, Vec};
 pub const PASS: Pass = Pass { name: "tidy-graph", run };
 
 fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result<bool> {
-    let Tidied { blocks, edges } = tidy_graph(function)?;
+    let Tidied { blocks, edges } = tidy_graph(function, Switches::Tables)?;
     context.statistics.count(PASS.name, "blocks", blocks)?;
     context.statistics.count(PASS.name, "edges", edges)?;
     Ok(blocks + edges != 0)
@@ -27,7 +27,15 @@ pub(crate) struct Tidied {
     pub edges: u32,
 }
 
-pub(crate) fn tidy_graph(function: &mut Function<'_>) -> Result<Tidied> {
+/// What a switch stands for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Switches {
+    Cases,
+    /// It may be a jump table already, whose length follows from its cases.
+    Tables,
+}
+
+pub(crate) fn tidy_graph(function: &mut Function<'_>, switches: Switches) -> Result<Tidied> {
     let mut tidied = Tidied::default();
     let order = function.reverse_postorder()?;
     let mut positions = Table::filled(function.arena(), function.block_count(), u32::MAX)?;
@@ -45,7 +53,7 @@ pub(crate) fn tidy_graph(function: &mut Function<'_>) -> Result<Tidied> {
 
     // Later blocks first, so that a branch sees its successors as they will stay.
     for &block in order.iter().rev() {
-        tidied.edges += drop_needless_edges(function, block)?;
+        tidied.edges += drop_needless_edges(function, block, switches)?;
         if let Some(target) = only_jumps_to(function, block)
             && (!headers.contains(target) || function.predecessors(block).len() == 1)
             && !headers.contains(block)
@@ -70,7 +78,7 @@ fn is_dead_end(function: &Function<'_>, block: Block) -> bool {
     function.op(function.after_phis(block)) == Op::Unreachable
 }
 
-fn drop_needless_edges(function: &mut Function<'_>, block: Block) -> Result<u32> {
+fn drop_needless_edges(function: &mut Function<'_>, block: Block, switches: Switches) -> Result<u32> {
     let (last, before) = (function.terminator(block), function.successors(block).len());
     match function.op(last) {
         Op::Branch(_) => {
@@ -81,7 +89,7 @@ fn drop_needless_edges(function: &mut Function<'_>, block: Block) -> Result<u32>
                 function.keep_only_successor(block, 1)?;
             }
         }
-        Op::Switch => drop_needless_cases(function, block)?,
+        Op::Switch if switches == Switches::Cases => drop_needless_cases(function, block)?,
         _ => {}
     }
     Ok((before - function.successors(block).len()) as u32)

@@ -21,7 +21,7 @@ pub(crate) use expression::Expression;
 pub(crate) use rules::{Simplified, emit_simplified, simplify};
 
 use super::dead_code::remove_dead_code;
-use super::tidy_graph::tidy_graph;
+use super::tidy_graph::{Switches, tidy_graph};
 use crate::Result;
 use crate::analysis::{Dominators, edge_condition, entry_edge, implied_conditions};
 use crate::context::{Context, Pass};
@@ -30,7 +30,7 @@ use crate::memory::{Map, Table};
 
 pub const PASS: Pass = Pass { name: "simplify", run: |function, context| run(function, context, Mode::Rewrite) };
 
-/// The same, but no instruction changes its form: one is only ever replaced by a value that exists
+/// The same, but arithmetic does not change its form: it is only ever replaced by a value that exists
 /// already. So legal code stays legal, and what earlier passes have shaped keeps its shape.
 pub const VALUE_NUMBERING: Pass =
     Pass { name: "value-numbering", run: |function, context| run(function, context, Mode::Keep) };
@@ -53,7 +53,7 @@ fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>, mode: Mod
         sweep.run()?;
         let Sweep { simplified, shared, folded_branches, again, .. } = sweep;
         let removed = remove_dead_code(function)?;
-        let tidied = tidy_graph(function)?;
+        let tidied = tidy_graph(function, if mode == Mode::Rewrite { Switches::Cases } else { Switches::Tables })?;
         context.statistics.count(name, "simplified", simplified)?;
         context.statistics.count(name, "shared", shared)?;
         context.statistics.count(name, "folded-branches", folded_branches)?;
@@ -204,7 +204,7 @@ impl<'s, 'a> Sweep<'s, 'a> {
                 return Ok(());
             }
             Simplified::Expression(simpler)
-                if self.mode == Mode::Rewrite && simpler != Expression::of(self.function, value) =>
+                if simpler != Expression::of(self.function, value) && self.allows(original, simpler) =>
             {
                 simpler.write_to(self.function, value)?;
                 self.simplified += 1;
@@ -228,6 +228,16 @@ impl<'s, 'a> Sweep<'s, 'a> {
             *earlier = value;
         }
         Ok(())
+    }
+
+    fn allows(&self, original: Expression, simpler: Expression) -> bool {
+        use Op::*;
+        match (original.op, simpler.op) {
+            _ if self.mode == Mode::Rewrite => true,
+            (_, Compare(_)) => self.function.ty(simpler.operands[0]) != Type::BOOL,
+            (Trunc | ZExt | SExt | And | Or | Xor | Select | Compare(_), op) => op != FunnelLeft,
+            (from, to) => from == to && original.key() == simpler.key(),
+        }
     }
 
     /// In a cycle that has just become unreachable, an instruction can simplify to itself.
