@@ -11,6 +11,7 @@ pub mod evaluate;
 mod expansion;
 mod function;
 mod graph;
+pub mod interpret;
 mod module;
 mod op;
 mod patterns;
