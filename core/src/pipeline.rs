@@ -6,8 +6,13 @@ use crate::facts::{Facts, Level};
 use crate::ir::{Architecture, Linkage, Module};
 use crate::object::{Object, Sink};
 use crate::statistics::Statistics;
+use crate::target::aarch64::Aarch64;
+use crate::target::riscv::{self, Riscv};
+use crate::target::word::{Generator, Isa};
 use crate::target::{Backend, Emit, avr};
 use crate::{Result, error, legalize, passes};
+
+pub use crate::target::riscv::Image;
 
 /// Compiles `module`, whose bodies are used up, and hands the output to `sink` in order.
 pub fn compile<'a>(
@@ -17,7 +22,7 @@ pub fn compile<'a>(
     statistics: &mut Statistics<'a>,
     sink: &mut dyn Sink,
 ) -> Result {
-    with_backend(module, |module, backend| {
+    with_backend(module, emit, |module, backend| {
         generate(module, level, statistics, backend)?;
         let start = statistics.start();
         backend.write(module, emit, sink)?;
@@ -36,6 +41,28 @@ pub fn compile_for_link<'a>(
     avr::assembly::encode(module, &backend.device, &backend.listings, false)
 }
 
+/// Compiles an RV32 module into `memory`, ready to run when that lies at `address`.
+///
+/// `resolve` gives the address of each symbol that the module uses and does not define, library
+/// routines such as `memcpy` and `__divdi3` included. Run `fence.i` before calling the code.
+pub fn compile_to_memory<'a>(
+    module: &mut Module<'a>,
+    level: Level,
+    memory: &mut [u8],
+    address: u32,
+    resolve: &mut dyn FnMut(&[u8]) -> Option<u32>,
+) -> Result<Image<'a>> {
+    if module.architecture != Some(Architecture::Riscv32) {
+        return Err(error!(module.arena(), Unsupported, "compiling to memory for a machine other than riscv32"));
+    }
+    // Absolute addresses reach everything.
+    (module.position_independent, module.code_model) = (false, None);
+    let isa = Riscv::new(module, false)?.without_relaxation();
+    let mut backend = Generator::new(&isa, module, Emit::Object)?;
+    generate(module, level, &mut Statistics::off(module.arena()), &mut backend)?;
+    riscv::load(backend.object(module)?, memory, address, resolve)
+}
+
 /// Runs every stage up to machine code, which `backend` then holds.
 pub fn generate<'a>(
     module: &mut Module<'a>,
@@ -51,6 +78,7 @@ pub fn generate<'a>(
         let emitted = context.module[symbol].linkage != Linkage::AvailableExternally;
         let Some(mut function) = context.module.take_body(symbol).filter(|_| emitted) else { continue };
         passes::optimize(&mut function, context)
+            .and_then(|()| backend.prepare(&mut function))
             .and_then(|()| backend.with_rules(&mut |rules| legalize::run(&mut function, context, rules)))
             .and_then(|()| passes::finish(&mut function, context))
             .and_then(|()| backend.compile(function, context, &graph))
@@ -63,18 +91,25 @@ pub fn generate<'a>(
 /// ordinary machine as wide as its pointers.
 pub fn facts(module: &mut Module<'_>, level: Level) -> Result<Facts> {
     match module.architecture {
-        Some(_) => with_backend(module, |_, backend| Ok(backend.facts(level))),
+        Some(_) => with_backend(module, Emit::Object, |_, backend| Ok(backend.facts(level))),
         None => Ok(Facts::word_machine(module.pointer().bits())),
     }
 }
 
 fn with_backend<'a, T>(
     module: &mut Module<'a>,
+    emit: Emit,
     work: impl FnOnce(&mut Module<'a>, &mut dyn Backend<'a>) -> Result<T>,
 ) -> Result<T> {
-    match module.architecture {
-        Some(Architecture::Avr) => avr::Target::new(module).and_then(|mut backend| work(module, &mut backend)),
-        _ if module.triple.is_empty() => Err(error!(module.arena(), Invalid, "the input names no target; give one")),
-        _ => Err(error!(module.arena(), Unsupported, "the target {}", crate::error::Lossy(module.triple))),
-    }
+    let isa: &dyn Isa = match module.architecture {
+        Some(Architecture::Avr) => return avr::Target::new(module).and_then(|mut backend| work(module, &mut backend)),
+        Some(Architecture::Aarch64) => &Aarch64::new(module)?,
+        Some(Architecture::Riscv32) => &Riscv::new(module, false)?,
+        Some(Architecture::Riscv64) => &Riscv::new(module, true)?,
+        None if module.triple.is_empty() => {
+            return Err(error!(module.arena(), Invalid, "the input names no target; give one"));
+        }
+        None => return Err(error!(module.arena(), Unsupported, "the target {}", crate::error::Lossy(module.triple))),
+    };
+    Generator::new(isa, module, emit).and_then(|mut backend| work(module, &mut backend))
 }

@@ -81,6 +81,12 @@ pub(super) fn store(
     Ok(Value::NONE)
 }
 
+/// Whether selection takes a copy or fill of this length.
+pub(super) fn is_selected(target: &Target<'_, '_>, length: Option<u64>, access: Access) -> bool {
+    let (least, most) = target.rules.selected_lengths[usize::from(target.goal == Goal::Size)];
+    !access.volatile && length.is_some_and(|length| (least.into()..=most.into()).contains(&length))
+}
+
 /// The length of a copy or fill that is better as loads and stores.
 pub(super) fn inline_length(target: &Target<'_, '_>, function: &Function<'_>, value: Value) -> Option<u32> {
     let (rules, register) = (target.rules, target.facts.register_bits / 8);

@@ -162,6 +162,7 @@ impl<'a> Target<'_, 'a> {
             }
             Load(access) => memory::is_whole(self, op, ty, access),
             Store(access) => memory::is_whole(self, op, function.ty(last()), access),
+            MemCopy(access) | MemSet(access) if memory::is_selected(self, function.as_constant(last()), access) => true,
             MemCopy(_) | MemMove(_) | MemSet(_) => memory::inline_length(self, function, value).is_none() && selected(),
             Alloca { .. } => function.ty(last()) == ty.as_int(),
             _ => selected(),

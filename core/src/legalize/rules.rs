@@ -21,6 +21,8 @@ pub struct Rules<'r> {
     pub inline_stores_for_speed: u32,
     /// The same for size.
     pub inline_stores_for_size: u32,
+    /// The constant lengths of copies and fills that selection takes as they are, for speed and for size.
+    pub selected_lengths: [(u32, u32); 2],
     pub library: Library,
 }
 

@@ -10,7 +10,7 @@
 use core::cmp::Reverse;
 
 use crate::ir::{Attributes, Block, Flags, Function, Module, Op, Slot, Symbol, Value};
-use crate::memory::{BitSet, Table, Vec};
+use crate::memory::{Arena, BitSet, Table, Vec};
 use crate::{Result, error, key};
 
 key!(
@@ -96,6 +96,10 @@ impl<'a> Frame<'a> {
     pub fn add(&mut self, info: AreaInfo) -> Result<Area> {
         self.align_log2 = self.align_log2.max(info.align_log2);
         self.areas.push(info)
+    }
+
+    pub fn arena(&self) -> &'a Arena {
+        self.areas.arena()
     }
 
     pub fn is_empty(&self) -> bool {

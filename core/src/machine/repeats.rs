@@ -19,10 +19,11 @@ pub struct Repeat<'a> {
 }
 
 /// `gain(length, starts)` says what outlining those occurrences would save: 0 if nothing, or if it
-/// may not be done.
+/// may not be done. `usable(start, length)` says how much of a run is worth asking about.
 pub fn find_repeats<'a>(
     arena: &'a Arena,
     tokens: &[u32],
+    usable: impl Fn(u32, usize) -> usize,
     gain: impl Fn(usize, &[u32]) -> u32,
 ) -> Result<Vec<'a, Repeat<'a>>> {
     let mut reach = Vec::filled(arena, tokens.len() + 1, 0u8)?;
@@ -55,6 +56,7 @@ pub fn find_repeats<'a>(
         while let Some(&(length, from)) = open.last().filter(|&&(length, _)| length > common) {
             open.pop();
             first = from;
+            let length = usable(suffixes[from], length);
             // The longest form may end where no run can.
             let shortest = open.last().map_or(0, |&(outer, _)| outer).max(common) + 1;
             for length in (shortest.max(length.saturating_sub(1))..=length).rev() {

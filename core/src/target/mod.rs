@@ -1,6 +1,9 @@
 //! The back ends, side by side.
 
+pub(crate) mod aarch64;
 pub mod avr;
+pub(crate) mod riscv;
+pub(crate) mod word;
 
 use crate::Result;
 use crate::analysis::CallGraph;
@@ -23,6 +26,11 @@ pub enum Emit {
 /// What the pipeline needs of a target. One is made for each module.
 pub trait Backend<'a> {
     fn facts(&self, level: Level) -> Facts;
+
+    /// Spells out what only the target knows, in a function that is about to be legalised.
+    fn prepare(&self, _function: &mut Function<'a>) -> Result {
+        Ok(())
+    }
 
     /// Lends `work` the description of what selection takes.
     fn with_rules(&self, work: &mut dyn FnMut(&Rules<'_>) -> Result) -> Result;

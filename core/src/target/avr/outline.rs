@@ -119,7 +119,7 @@ fn outline<'a>(texts: &mut Vec<'a, Text<'a>>, round: Round, device: &Device, mod
         let saved: u32 = starts.iter().map(|start| size.saturating_sub(call_bytes(start))).sum();
         saved.saturating_sub(size + if ends_in_jump(last) { 0 } else { 2 })
     };
-    let repeats = find_repeats(arena, &tokens, gain)?;
+    let repeats = find_repeats(arena, &tokens, |_, length| length, gain)?;
     if repeats.is_empty() {
         return Ok(0);
     }

@@ -9,6 +9,7 @@ pub const RULES: Rules<'static> = Rules {
     unaligned_access: true,
     inline_stores_for_speed: 16,
     inline_stores_for_size: 4,
+    selected_lengths: [(1, 0); 2],
     library: Library {
         int: Type::I16,
         comparison: Type::I8,

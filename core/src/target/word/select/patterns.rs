@@ -1,0 +1,106 @@
+//! Looks through the IR for what one instruction can do at once.
+
+use super::{Selector, Span};
+use crate::Result;
+use crate::ir::{Block, Op, Type, Value, truncate};
+use crate::machine::Virtual;
+
+impl Selector<'_, '_> {
+    /// The operands of a binary operation, with a constant on the right if it can be.
+    pub fn ordered(&self, value: Value) -> [Value; 2] {
+        let [left, right] = self.function.unpack(value);
+        if self.function.op(value).is_commutative() && self.number(left).is_some() {
+            [right, left]
+        } else {
+            [left, right]
+        }
+    }
+
+    /// Whether doing `value`'s work again here, as part of another instruction, is no loss.
+    pub fn absorbs(&self, value: Value) -> bool {
+        let block = self.function.block_of(value);
+        block == self.block || block != Block::NONE && self.usages[value].count == 1 && !self.is_invariant(value)
+    }
+
+    /// Whether `value` was made outside the loop being selected.
+    pub fn is_invariant(&self, value: Value) -> bool {
+        self.loops.innermost(self.block) != self.loops.innermost(self.function.block_of(value))
+    }
+
+    pub fn is_in_loop(&self) -> bool {
+        !self.is_small && self.loops.innermost(self.block).is_some()
+    }
+
+    /// The operands of `value`, if it is an `op` that can be absorbed.
+    pub fn matches<const N: usize>(&self, value: Value, op: Op) -> Option<[Value; N]> {
+        (self.function.op(value) == op && self.absorbs(value)).then(|| self.function.unpack(value))
+    }
+
+    /// The same, for an instruction that nothing else uses.
+    pub fn matches_alone<const N: usize>(&self, value: Value, op: Op) -> Option<[Value; N]> {
+        self.matches(value, op).filter(|_| self.usages[value].count == 1)
+    }
+
+    /// The same as [`Self::matches`], with a constant on the right.
+    pub fn matches_constant(&self, value: Value, op: Op) -> Option<(Value, u64)> {
+        let [left, right] = self.matches(value, op)?;
+        Some((left, self.number(right)?))
+    }
+
+    /// Whether `value` took no instruction, and is in the register of its operand `source`.
+    pub fn is_renamed(&self, value: Value, source: Value) -> bool {
+        self.values[value] == self.values[source]
+    }
+
+    /// Whether a test is better made again than kept as 0 or 1.
+    pub fn retests(&self, condition: Value) -> bool {
+        let has_constant = || self.number(self.function.operand(condition, 1)) == Some(0);
+        self.function.block_of(condition) == self.block
+            || !self.is_invariant(condition) && (self.usages[condition].count <= 2 || has_constant())
+            || has_constant() && self.machine.compare_bits > 32
+    }
+
+    /// The condition that `condition` is, or is the opposite of, and whether it is the opposite.
+    pub fn without_negations(&self, condition: Value) -> (Value, bool) {
+        match self.matches_constant(condition, Op::Xor) {
+            Some((opposite, 1)) => (opposite, true),
+            _ => (condition, false),
+        }
+    }
+
+    /// A value that has the same low `bits` bits as `amount`, and takes less work.
+    pub fn shift_amount(&self, mut amount: Value, bits: u32) -> Value {
+        for _ in 0..3 {
+            amount = match (self.function.op(amount), self.matches_constant(amount, Op::And)) {
+                (_, Some((masked, mask))) if truncate(!mask, bits) == 0 => masked,
+                (Op::ZExt | Op::SExt, _)
+                    if self.function.ty(self.function.operand(amount, 0)) != Type::BOOL && self.absorbs(amount) =>
+                {
+                    self.function.operand(amount, 0)
+                }
+                _ => break,
+            };
+        }
+        amount
+    }
+
+    /// The registers for the two values that `choice` picks from, extended alike if that is free, and
+    /// the span of either.
+    pub fn arms(&mut self, choice: Value, arms: [Value; 2]) -> Result<([Virtual; 2], Span)> {
+        let [first, second] = arms;
+        match self.usages[choice].preference().filter(|&signed| arms.iter().all(|&arm| self.is_extended(arm, signed))) {
+            Some(signed) => {
+                let span = self.extended_span(first, signed).either(self.extended_span(second, signed));
+                Ok(([self.extended(first, signed)?, self.extended(second, signed)?], span))
+            }
+            None => Ok(([self.source(first)?, self.source(second)?], self.span(first).either(self.span(second)))),
+        }
+    }
+
+    /// The three registers of a fused multiply and add, and whether its product and its addend are negated.
+    pub fn fused(&mut self, value: Value) -> Result<([Virtual; 3], [bool; 2])> {
+        let strip = |operand: Value| self.matches(operand, Op::FNeg).map_or((operand, false), |[inner]| (inner, true));
+        let [left, right, addend] = self.function.unpack(value).map(strip);
+        Ok(([self.register(left.0)?, self.register(right.0)?, self.register(addend.0)?], [left.1 != right.1, addend.1]))
+    }
+}
