@@ -55,6 +55,11 @@ impl<'a> Code<'a> {
         self.written & !(1 << TEMP | 1 << ZERO)
     }
 
+    /// For an entry from which the code so far is never reached.
+    pub fn forget_clobbers(&mut self) {
+        self.written = 0;
+    }
+
     pub fn bytes(&self) -> u16 {
         2 * self.words + self.callee_bytes
     }

@@ -163,7 +163,7 @@ impl Routine {
             ToLong => convert::to_long(code, format),
             FromOther => convert::from_other(code, format),
             Pack | Lower | Special => packing::pack(code, format),
-            Split | Unpack | Swap => packing::split(code, format),
+            Split | Unpack | Swap => packing::split(code, format, operation),
         }
         self.signature(fast)
     }

@@ -11,7 +11,7 @@ const Z: [u8; 2] = [30, 31];
 
 /// `split` unpacks both operands and puts the sign of their product in T. `unpack` does the first alone and leaves T. Both
 /// normalise subnormals, and give a zero a mantissa and exponent of 0. `swap` exchanges the operands, through X.
-pub(super) fn split(code: &mut Code, format: Format) {
+pub(super) fn split(code: &mut Code, format: Format, wanted: Operation) {
     let unpack = code.label();
     format.entry(code, Operation::Swap);
     let swap = code.here();
@@ -45,6 +45,9 @@ pub(super) fn split(code: &mut Code, format: Format) {
         code.clear(&[SECOND_CLASS, 31]);
     } else {
         second(code);
+    }
+    if wanted == Operation::Unpack {
+        code.forget_clobbers();
     }
     format.entry(code, Operation::Unpack);
     code.place(unpack);
