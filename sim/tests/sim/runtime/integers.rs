@@ -58,7 +58,9 @@ fn quotients_and_remainders_of_all_widths_and_signs() {
         for ((dividend_bytes, divisor_bytes), goal) in widths.into_iter().flat_map(|widths| GOALS.map(|goal| (widths, goal))) {
             for signed in [false, true] {
                 let rig = rigs.get(Helper::Divide { dividend_bytes, divisor_bytes, signed }, device, goal);
-                rig.call(&[random.next(), 0]);
+                for divisor in [0, -3i64 as u64] {
+ rig.call(&[random.next(), divisor]);
+}
                 for _ in 0..if goal == Goal::Speed && index == 0 { 120 } else { 12 } {
                     let [a, b] = [dividend_bytes, divisor_bytes].map(|bytes| extend(random.integer(bytes), bytes, signed));
                     let [wide_a, wide_b] = [a, b].map(|value| if signed { i128::from(value as i64) } else { value.into() });

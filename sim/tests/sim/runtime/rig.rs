@@ -1,7 +1,5 @@
 //! Links one routine, calls it with every other register scrambled, and holds it to its contract.
 
-use std::mem::MaybeUninit;
-
 use whittle_core::Arena;
 use whittle_core::facts::Goal;
 use whittle_core::target::avr::link::{self, Input, Options, Role};
@@ -57,20 +55,16 @@ impl Random {
     }
 }
 
-/// Links `assembly` with the runtime.
-pub fn build(device: Device, assembly: &str) -> (Machine, Firmware) {
+/// Links `assembly` with our runtime.
+pub fn link_ours(device: Device, assembly: &str) -> Vec<u8> {
     let mut buffer = Box::<[u8]>::new_uninit_slice(1 << 21);
-    let buffer: &mut [MaybeUninit<u8>] = &mut buffer;
-    let arena = Arena::new(buffer).unwrap();
+    let arena = Arena::new(&mut buffer).unwrap();
     let inputs = [Input { name: "test.s", bytes: assembly.as_bytes(), role: Role::Assembly }];
     let mut elf = whittle_core::memory::Vec::new(arena);
     link::link(arena, &inputs, Options::new(device), &mut |_| unreachable!("there is no IR"))
-        .and_then(|firmware| firmware.write_elf(&mut elf))
+        .and_then(|firmware| firmware.image.write(&mut elf))
         .unwrap_or_else(|error| panic!("{:?} on {} in\n{assembly}", arena.diagnostic(error), device.name));
-    let firmware = Firmware::parse(&elf).unwrap();
-    let mut machine = Machine::new(device, &firmware).unwrap();
-    machine.set_engine(Engine::Interpreter);
-    (machine, firmware)
+    elf.to_vec()
 }
 
 pub struct Rig {
@@ -80,7 +74,7 @@ pub struct Rig {
     noise: Random,
     /// The registers that any call has changed.
     changed: u32,
-    /// Of the last call, with an `rcall` and the return.
+    /// Of the last run, with the way from the call to the exit.
     pub cycles: u64,
 }
 
@@ -92,9 +86,15 @@ impl Rig {
 
     /// Runs `body` in place of a call. `more` is further assembly.
     pub fn around(device: Device, contract: Contract, body: &str, more: &str) -> Rig {
+        Rig::linked_by(link_ours, device, contract, body, more)
+    }
+
+    pub fn linked_by(link: fn(Device, &str) -> Vec<u8>, device: Device, contract: Contract, body: &str, more: &str) -> Rig {
         let text = format!(".text\n.global main\n.type main,@function\nmain:\n{body}\nrjmp _exit\n{more}\n");
-        let (machine, firmware) = build(device, &text);
-        let start = firmware.symbols().named("main").unwrap().address;
+        let firmware = Firmware::parse(&link(device, &text)).unwrap();
+        let mut machine = Machine::new(device, &firmware).unwrap();
+        machine.set_engine(Engine::Interpreter);
+        let start = firmware.symbols().find("main").unwrap().address;
         Rig { machine, contract, start, noise: Random(1), changed: 0, cycles: 0 }
     }
 
@@ -114,7 +114,7 @@ impl Rig {
         machine.set_stack_pointer(stack);
         machine.set_pc(self.start);
         let stop = machine.run(2_000_000);
-        self.cycles = machine.cycles() - started - 3;
+        self.cycles = machine.cycles() - started;
 
         let (after, name) = (*machine.registers(), (&self.contract.symbol, machine.device().name));
         assert!(matches!(stop, Stop::Exited(_)), "{name:?} of {inputs:x?}: {stop:?}");
