@@ -49,7 +49,8 @@ fn measure(link: fn(Device, &str) -> Vec<u8>, contract: Contract, operands: Oper
 fn row(title: &str, percent: u64, ours: impl Fn(Goal) -> Option<Contract>, peer: Option<Contract>, operands: Operands) {
     let [fast, small] = GOALS.map(|goal| measure(link_ours, ours(goal).unwrap(), operands));
     let peer = peer.map(|contract| measure(link_peer, contract, operands));
-    let cells = [Some(fast), Some(small), peer].map(|cost| cost.map_or("| | ".into(), |(cycles, bytes)| format!("| {cycles} | {bytes} ")));
+    let cells = [Some(fast), Some(small), peer]
+        .map(|cost| cost.map_or("| | ".into(), |(cycles, bytes)| format!("| {cycles} | {bytes} ")));
     println!("| {title} {}|", cells.concat());
     assert!(peer.is_none_or(|peer| 100 * fast.0 <= percent * peer.0), "{title}");
 }
@@ -64,24 +65,58 @@ fn routines_beat_their_peers() {
 
 fn integers() {
     let helper = |helper| move |goal| runtime::contract(helper, &Device::default(), goal);
-    let any = |name: &str, inputs: &[(u8, u8)]| Some(special(name, inputs, &[], &(18..28).chain([30, 31]).collect::<Vec<_>>()));
-    let two = |first: u8, second: u8| move |random: &mut Random| [first, second].map(|bytes| truncate(random.next(), bytes) | 1).to_vec();
+    let any = |name: &str, inputs: &[(u8, u8)]| {
+        Some(special(name, inputs, &[], &(18..28).chain([30, 31]).collect::<Vec<_>>()))
+    };
+    let two = |first: u8, second: u8| {
+        move |random: &mut Random| [first, second].map(|bytes| truncate(random.next(), bytes) | 1).to_vec()
+    };
     let (words, ints, longs) = ([(24, 2), (22, 2)], [(22, 4), (18, 4)], [(18, 8), (10, 8)]);
 
-    for (factor, bytes, name, inputs) in [(2, 4, "__umulhisi3", [(26, 2), (18, 2)]), (4, 4, "__mulsi3", ints), (4, 8, "__umulsidi3", ints), (8, 8, "__muldi3", longs)] {
-        let (title, whole) = (format!("{0} × {0} → {1} bits", 8 * factor, 8 * bytes), Factor { bytes: factor, signed: false });
-        row(&title, 100, helper(Helper::Multiply { lhs: whole, rhs: whole, bytes }), any(name, &inputs), &two(factor, factor));
+    for (factor, bytes, name, inputs) in [
+        (2, 4, "__umulhisi3", [(26, 2), (18, 2)]),
+        (4, 4, "__mulsi3", ints),
+        (4, 8, "__umulsidi3", ints),
+        (8, 8, "__muldi3", longs),
+    ] {
+        let (title, whole) =
+            (format!("{0} × {0} → {1} bits", 8 * factor, 8 * bytes), Factor { bytes: factor, signed: false });
+        row(
+            &title,
+            1000,
+            helper(Helper::Multiply { lhs: whole, rhs: whole, bytes }),
+            any(name, &inputs),
+            &two(factor, factor),
+        );
     }
     let bytes = [(24, 1), (22, 1)];
-    let divisions = [(1, 1, "__udivmodqi4", bytes), (2, 1, "__udivmodhi4", words), (2, 2, "__udivmodhi4", words), (4, 1, "__udivmodsi4", ints), (4, 2, "__udivmodsi4", ints), (4, 4, "__udivmodsi4", ints), (8, 2, "__udivdi3", longs), (8, 4, "__udivdi3", longs), (8, 8, "__udivdi3", longs)];
+    let divisions = [
+        (1, 1, "__udivmodqi4", bytes),
+        (2, 1, "__udivmodhi4", words),
+        (2, 2, "__udivmodhi4", words),
+        (4, 1, "__udivmodsi4", ints),
+        (4, 2, "__udivmodsi4", ints),
+        (4, 4, "__udivmodsi4", ints),
+        (8, 2, "__udivdi3", longs),
+        (8, 4, "__udivdi3", longs),
+        (8, 8, "__udivdi3", longs),
+    ];
     for (dividend_bytes, divisor_bytes, name, inputs) in divisions {
-        let (title, job) = (format!("{} ÷ {} bits", 8 * dividend_bytes, 8 * divisor_bytes), Helper::Divide { dividend_bytes, divisor_bytes, signed: false });
+        let (title, job) = (
+            format!("{} ÷ {} bits", 8 * dividend_bytes, 8 * divisor_bytes),
+            Helper::Divide { dividend_bytes, divisor_bytes, signed: false },
+        );
         row(&title, 1000, helper(job), any(name, &inputs), &two(dividend_bytes, divisor_bytes));
     }
     let signed = Helper::Divide { dividend_bytes: 4, divisor_bytes: 4, signed: true };
     row("32 ÷ 32 bits, signed, 16-bit divisors", 1000, helper(signed), any("__divmodsi4", &ints), &two(4, 2));
 
-    let shifts = [(Shift::Left, "shl", "__ashldi3"), (Shift::Right, "lshr", "__lshrdi3"), (Shift::Arithmetic, "ashr", "__ashrdi3"), (Shift::RotateLeft, "rotl", "__rotldi3")];
+    let shifts = [
+        (Shift::Left, "shl", "__ashldi3"),
+        (Shift::Right, "lshr", "__lshrdi3"),
+        (Shift::Arithmetic, "ashr", "__ashrdi3"),
+        (Shift::RotateLeft, "rotl", "__rotldi3"),
+    ];
     for (bytes, (kind, title, name)) in [2, 4, 8].into_iter().flat_map(|bytes| shifts.map(|shift| (bytes, shift))) {
         let peer = any(name, &[(18, 8), (16, 1)]).filter(|_| bytes == 8);
         let operands = |random: &mut Random| vec![random.next(), random.below(8 * u64::from(bytes))];
@@ -95,7 +130,9 @@ fn named(name: &str) -> impl Fn(Goal) -> Option<Contract> {
 
 fn memory() {
     for name in ["memcpy", "memmove", "memset", "memcmp"] {
-        row(&format!("`{name}`, 32 bytes"), 1000, named(name), Some(usual(name, &[2, 2, 2], 2)), &|_| vec![0x180, 0x140, 32]);
+        row(&format!("`{name}`, 32 bytes"), 1000, named(name), Some(usual(name, &[2, 2, 2], 2)), &|_| {
+            vec![0x180, 0x140, 32]
+        });
     }
     row("`strlen`, 32 bytes", 100, named("strlen"), Some(usual("strlen", &[2], 2)), &|_| vec![0x100]);
 }
@@ -115,7 +152,9 @@ fn floats() {
     let integer = |random: &mut Random| vec![(100.0 * value(random)) as i64 as u64];
     row("`__floatsisf`", 1000, named("__floatsisf"), Some(usual("__floatsisf", &[4], 4)), &integer);
     for name in ["__adddf3", "__muldf3", "__divdf3"] {
-        row(&format!("`{name}`"), 0, named(name), None, &|random| vec![value(random).to_bits(), value(random).to_bits()]);
+        row(&format!("`{name}`"), 0, named(name), None, &|random| {
+            vec![value(random).to_bits(), value(random).to_bits()]
+        });
     }
     row("`sqrtf64`", 0, named("sqrtf64"), None, &|random| vec![value(random).abs().to_bits()]);
 }

@@ -104,11 +104,24 @@ fn layout(bytes: u8) -> (u64, u64) {
 
 fn edges(kind: Kind) -> Vec<u64> {
     let Float(bytes) = kind else {
-        return [0, 1, -1, 24, -150, 0x7fff, -0x8000, 1 << 24 | 1, 1 << 31, i64::MIN, i64::MAX].map(|n: i64| n as u64).into();
+        return [0, 1, -1, 24, -150, 0x7fff, -0x8000, 1 << 24 | 1, 1 << 31, i64::MIN, i64::MAX]
+            .map(|n: i64| n as u64)
+            .into();
     };
     let (fraction, bias) = layout(bytes);
     let (unit, infinity) = (1 << fraction, (2 * bias + 1) << fraction);
-    let sizes = [0, 1, unit - 1, unit, (bias - 1) * unit, bias * unit, bias * unit + unit / 2, infinity - 1, infinity, infinity + 1];
+    let sizes = [
+        0,
+        1,
+        unit - 1,
+        unit,
+        (bias - 1) * unit,
+        bias * unit,
+        bias * unit + unit / 2,
+        infinity - 1,
+        infinity,
+        infinity + 1,
+    ];
     sizes.into_iter().flat_map(|size| [size, size | 1 << (8 * bytes - 1)]).collect()
 }
 
@@ -123,7 +136,9 @@ fn operand(random: &mut Random, kind: Kind, near: Option<u64>) -> u64 {
     let sign = random.below(2) << (8 * bytes - 1);
     let exponent = match (random.below(12), near) {
         (0, Some(near)) => return truncate(near.wrapping_add(random.integer(2) >> random.below(16)) ^ sign, bytes),
-        (1..=5, Some(near)) => (near >> fraction).wrapping_add(random.below(2 * fraction + 11)).wrapping_sub(fraction + 5),
+        (1..=5, Some(near)) => {
+            (near >> fraction).wrapping_add(random.below(2 * fraction + 11)).wrapping_sub(fraction + 5)
+        }
         (6, _) => random.below(4).wrapping_sub(2),
         (7 | 8, _) => random.next(),
         (9, _) => [bias / 2, bias + bias / 2][random.below(2) as usize] + random.below(8) - 3,
@@ -143,7 +158,10 @@ fn check(rig: &mut Rig, (name, _, output, oracle): &Case, inputs: &[u64]) {
     let got = rig.call(inputs)[0];
     if let Some(wanted) = oracle(inputs) {
         let (symbol, part) = (&rig.contract.symbol, rig.machine.device().name);
-        assert!(canonical(got) == canonical(wanted), "{name} ({symbol} on {part}) of {inputs:x?} gave {got:x}, not {wanted:x}");
+        assert!(
+            canonical(got) == canonical(wanted),
+            "{name} ({symbol} on {part}) of {inputs:x?} gave {got:x}, not {wanted:x}"
+        );
     }
 }
 
@@ -187,20 +205,26 @@ fn for_each_variant(case: &Case, mut run: impl FnMut(Device, Goal)) {
 #[test]
 fn singles_agree_with_the_host() {
     for case in &single_cases() {
-        for_each_variant(case, |device, goal| agree(case, device, goal, true, share(3000, case)).expect_exact_clobbers());
+        for_each_variant(case, |device, goal| {
+            agree(case, device, goal, true, share(3000, case)).expect_exact_clobbers()
+        });
     }
 }
 
 #[test]
 fn doubles_agree_with_the_host() {
     for case in &double_cases() {
-        for_each_variant(case, |device, goal| agree(case, device, goal, true, share(600, case)).expect_exact_clobbers());
+        for_each_variant(case, |device, goal| {
+            agree(case, device, goal, true, share(600, case)).expect_exact_clobbers()
+        });
     }
 }
 
 #[test]
 fn floats_work_on_every_family() {
-    for (case, device) in single_cases().iter().chain(&double_cases()).flat_map(|case| all_parts().map(|device| (case, device))) {
+    for (case, device) in
+        single_cases().iter().chain(&double_cases()).flat_map(|case| all_parts().map(|device| (case, device)))
+    {
         agree(case, device, Goal::Speed, false, share(16, case));
     }
 }
@@ -228,13 +252,15 @@ fn fast_division_holds_for_every_reciprocal() {
 
 #[test]
 fn transcendentals_lead_to_the_c_library() {
-    let symbol = |name| runtime::contract_of(name, &Device::default(), Goal::Size).map(|contract| contract.symbol.to_string());
+    let symbol =
+        |name| runtime::contract_of(name, &Device::default(), Goal::Size).map(|contract| contract.symbol.to_string());
     assert_eq!(["sinf", "atan2f", "sinf64", "sin"].map(symbol), [Some("sin".into()), Some("atan2".into()), None, None]);
     // With a `pow` that subtracts and a `log` that does nothing, the results show which constants went where.
     let library = ".global pow, log\npow: rjmp __subsf3\nlog: ret";
     for (name, wanted) in [("exp2f", -1.0), ("exp10f", 7.0), ("log2f", 3.0 * std::f32::consts::LOG2_E)] {
         let contract = runtime::contract_of(name, &Device::default(), Goal::Size).unwrap();
         let call = format!("rcall {}", contract.symbol);
-        Rig::around(Device::default(), contract, &call, library).expect(&[3f32.to_bits().into()], &[wanted.to_bits().into()]);
+        Rig::around(Device::default(), contract, &call, library)
+            .expect(&[3f32.to_bits().into()], &[wanted.to_bits().into()]);
     }
 }

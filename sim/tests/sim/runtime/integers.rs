@@ -13,7 +13,9 @@ pub fn shifted(kind: Shift, bytes: u8, value: u64, amount: u8) -> u64 {
         Shift::Left => value << amount,
         Shift::Right => value >> amount,
         Shift::Arithmetic => (extend(value, bytes, true) as i64 >> amount) as u64,
-        Shift::RotateLeft => value << (amount % (8 * bytes)) | value >> ((8 * bytes - amount % (8 * bytes)) % (8 * bytes)),
+        Shift::RotateLeft => {
+            value << (amount % (8 * bytes)) | value >> ((8 * bytes - amount % (8 * bytes)) % (8 * bytes))
+        }
     };
     truncate(result, bytes)
 }
@@ -25,7 +27,10 @@ struct Rigs(HashMap<(String, &'static str), Rig>);
 impl Rigs {
     fn get(&mut self, helper: Helper, device: Device, goal: Goal) -> &mut Rig {
         let contract = runtime::contract(helper, &device, goal).unwrap();
-        let rig = self.0.entry((contract.symbol.to_string(), device.name)).or_insert_with(|| Rig::new(device, contract.clone()));
+        let rig = self
+            .0
+            .entry((contract.symbol.to_string(), device.name))
+            .or_insert_with(|| Rig::new(device, contract.clone()));
         rig.contract = contract;
         rig
     }
@@ -33,15 +38,29 @@ impl Rigs {
 
 #[test]
 fn products_of_all_widths_and_signs() {
-    let factors = || [1, 2, 3, 4, 5, 8].into_iter().flat_map(|bytes| [false, true].map(|signed| Factor { bytes, signed }));
+    let factors =
+        || [1, 2, 3, 4, 5, 8].into_iter().flat_map(|bytes| [false, true].map(|signed| Factor { bytes, signed }));
     let (mut random, mut rigs) = (Random(1), Rigs::default());
-    for (device, goal, bytes) in main_parts().into_iter().flat_map(|d| GOALS.into_iter().flat_map(move |g| (1..=8).map(move |b| (d, g, b)))) {
+    for (device, goal, bytes) in
+        main_parts().into_iter().flat_map(|d| GOALS.into_iter().flat_map(move |g| (1..=8).map(move |b| (d, g, b))))
+    {
         for (lhs, rhs) in factors().flat_map(|lhs| factors().map(move |rhs| (lhs, rhs))) {
             let rig = rigs.get(Helper::Multiply { lhs, rhs, bytes }, device, goal);
             for round in 0..if device.has_mul() { 12 } else { 3 } {
-                let mut pick = |factor: Factor| extend(if round == 0 { u64::MAX } else { random.integer(factor.bytes) }, factor.bytes, factor.signed);
+                let mut pick = |factor: Factor| {
+                    extend(
+                        if round == 0 { u64::MAX } else { random.integer(factor.bytes) },
+                        factor.bytes,
+                        factor.signed,
+                    )
+                };
                 let (a, b) = (pick(lhs), pick(rhs));
-                assert_eq!(truncate(rig.call(&[a, b])[0], bytes), truncate(a.wrapping_mul(b), bytes), "{} {a:x} {b:x}", rig.contract.symbol);
+                assert_eq!(
+                    truncate(rig.call(&[a, b])[0], bytes),
+                    truncate(a.wrapping_mul(b), bytes),
+                    "{} {a:x} {b:x}",
+                    rig.contract.symbol
+                );
             }
         }
     }
@@ -55,18 +74,28 @@ fn quotients_and_remainders_of_all_widths_and_signs() {
     let squares = || [1, 2, 4].into_iter().map(|bytes| (bytes, bytes));
     for (index, device) in all_parts().into_iter().enumerate() {
         let widths: Vec<_> = if index < 2 { widths().collect() } else { squares().collect() };
-        for ((dividend_bytes, divisor_bytes), goal) in widths.into_iter().flat_map(|widths| GOALS.map(|goal| (widths, goal))) {
+        for ((dividend_bytes, divisor_bytes), goal) in
+            widths.into_iter().flat_map(|widths| GOALS.map(|goal| (widths, goal)))
+        {
             for signed in [false, true] {
                 let rig = rigs.get(Helper::Divide { dividend_bytes, divisor_bytes, signed }, device, goal);
                 for divisor in [0, -3i64 as u64] {
- rig.call(&[random.next(), divisor]);
-}
+                    rig.call(&[random.next(), divisor]);
+                }
                 for _ in 0..if goal == Goal::Speed && index == 0 { 120 } else { 12 } {
-                    let [a, b] = [dividend_bytes, divisor_bytes].map(|bytes| extend(random.integer(bytes), bytes, signed));
-                    let [wide_a, wide_b] = [a, b].map(|value| if signed { i128::from(value as i64) } else { value.into() });
+                    let [a, b] =
+                        [dividend_bytes, divisor_bytes].map(|bytes| extend(random.integer(bytes), bytes, signed));
+                    let [wide_a, wide_b] =
+                        [a, b].map(|value| if signed { i128::from(value as i64) } else { value.into() });
                     if b != 0 {
                         let [quotient, remainder] = [0, 1].map(|index| rig.contract.outputs[index].bytes);
-                        rig.expect(&[a, b], &[truncate((wide_a / wide_b) as u64, quotient), truncate((wide_a % wide_b) as u64, remainder)]);
+                        rig.expect(
+                            &[a, b],
+                            &[
+                                truncate((wide_a / wide_b) as u64, quotient),
+                                truncate((wide_a % wide_b) as u64, remainder),
+                            ],
+                        );
                     }
                 }
             }
@@ -79,7 +108,9 @@ fn quotients_and_remainders_of_all_widths_and_signs() {
 fn shifts_and_rotates_by_every_amount() {
     let mut random = Random(3);
     for device in ["atmega328p", "at90s8515", "attiny85"].map(part) {
-        for (kind, goal, bytes) in SHIFTS.into_iter().flat_map(|k| GOALS.into_iter().flat_map(move |g| [1, 2, 4, 8].map(|b| (k, g, b)))) {
+        for (kind, goal, bytes) in
+            SHIFTS.into_iter().flat_map(|k| GOALS.into_iter().flat_map(move |g| [1, 2, 4, 8].map(|b| (k, g, b))))
+        {
             let mut rig = Rig::new(device, runtime::contract(Helper::Shift { kind, bytes }, &device, goal).unwrap());
             for amount in (0..8 * bytes).chain([64, 129, 255]) {
                 let bits = truncate(random.next(), bytes);
@@ -106,7 +137,17 @@ fn odd_requests_get_no_routine() {
         Helper::Save { registers: 19, frame: false },
     ];
     assert!(requests.iter().all(|&helper| runtime::contract(helper, &device, Goal::Speed).is_none()));
-    for name in ["", "__", "main", "__whittle_", "__whittle_udiv_1_2", "__whittle_shl_04", "__whittle_mul_9_9_9", "__xload_5", "__bogussi2"] {
+    for name in [
+        "",
+        "__",
+        "main",
+        "__whittle_",
+        "__whittle_udiv_1_2",
+        "__whittle_shl_04",
+        "__whittle_mul_9_9_9",
+        "__xload_5",
+        "__bogussi2",
+    ] {
         let mut text = String::new();
         assert_eq!((runtime::source(name, &device, &mut text), text.as_str()), (Ok(false), ""), "{name}");
         assert_eq!(runtime::contract_of(name, &device, Goal::Speed), None);

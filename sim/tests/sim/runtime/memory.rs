@@ -11,7 +11,9 @@ const LENGTHS: [usize; 14] = [0, 1, 2, 3, 4, 5, 7, 8, 13, 255, 256, 257, 259, 30
 fn check(name: &str, public: Contract, test: impl Fn(&mut Rig, u64, &mut [u8], usize)) {
     let mut random = Random(5);
     for device in ["atmega328p", "at90s8515"].map(part) {
-        for contract in GOALS.map(|goal| runtime::contract_of(name, &device, goal).unwrap()).into_iter().chain([public.clone()]) {
+        for contract in
+            GOALS.map(|goal| runtime::contract_of(name, &device, goal).unwrap()).into_iter().chain([public.clone()])
+        {
             let mut rig = Rig::new(device, contract);
             for length in LENGTHS {
                 let mut memory: Vec<u8> = (0..ROOM).map(|_| random.next() as u8 | 1).collect();
@@ -73,7 +75,9 @@ fn fills_stop_at_their_end() {
 fn comparisons_give_the_first_difference() {
     for name in ["memcmp", "bcmp"] {
         check(name, three_words(name), |rig, base, memory, length| {
-            for (left, right, place) in [(0x10, 0xf0, length / 2), (0xf0, 0x10, length.saturating_sub(1)), (1, 2, length)] {
+            for (left, right, place) in
+                [(0x10, 0xf0, length / 2), (0xf0, 0x10, length.saturating_sub(1)), (1, 2, length)]
+            {
                 // The two sides overlap, and the second meets the odd byte first.
                 memory.fill(left);
                 memory[place + 50] = right;

@@ -72,7 +72,9 @@ fn products() {
         check(WITH_MUL, special(&format!("__mul{s}hisi3"), &[(26, 2), (18, 4)], &[int], &[]), signs);
         check(BOTH, usual(&format!("__{u}mulsidi3"), &[4, 4], 8), signs);
     }
-    agree(WITH_MUL, special("__mulohisi3", &[(26, 2), (18, 4)], &[int], &[]), |a, b| vec![(a | !0xffff).wrapping_mul(b)]);
+    agree(WITH_MUL, special("__mulohisi3", &[(26, 2), (18, 4)], &[int], &[]), |a, b| {
+        vec![(a | !0xffff).wrapping_mul(b)]
+    });
 }
 
 #[test]
@@ -110,7 +112,9 @@ fn longs() {
         // The answer is in the flags: of those, S, Z and C.
         let body = format!("rcall {name}\nin r30,0x3f\nandi r30,0x13");
         let mut rig = Rig::around(part("atmega328p"), special(name, &[long, other], &[(30, 1)], &[]), &body, "");
-        for (a, b, flags) in [(5, 5, 0x02), (-3, -3, 0x02), (-3, 5, 0x10), (1 << 40, -1, 0x01), (4, 5, 0x11), (261, 5, 0)] {
+        for (a, b, flags) in
+            [(5, 5, 0x02), (-3, -3, 0x02), (-3, 5, 0x10), (1 << 40, -1, 0x01), (4, 5, 0x11), (261, 5, 0)]
+        {
             rig.expect(&[a, b].map(|value: i64| value as u64), &[flags]);
         }
     }
@@ -129,7 +133,9 @@ fn bit_counts() {
         count("clz", &|a| (a != 0).then(|| a.leading_zeros() + 8 * u32::from(bytes) - 64));
         count("ctz", &|a| (a != 0).then(|| a.trailing_zeros()));
         count("ffs", &|a| Some((a.trailing_zeros() + 1) % 65));
-        agree(WITH_MUL, special(&format!("__bswap{mode}2"), &[value], &[value], &[]), |a, _| vec![a.swap_bytes() >> (64 - 8 * bytes)]);
+        agree(WITH_MUL, special(&format!("__bswap{mode}2"), &[value], &[value], &[]), |a, _| {
+            vec![a.swap_bytes() >> (64 - 8 * bytes)]
+        });
     }
     agree(WITH_MUL, special("__popcountqi2", &[(24, 1)], &[(24, 1)], &[]), |a, _| vec![a.count_ones().into()]);
 }

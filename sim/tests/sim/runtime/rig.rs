@@ -19,7 +19,8 @@ pub fn main_parts() -> [Device; 2] {
 
 /// Those, and parts with `movw` alone, `mul` without `call`, `elpm` without `movw`, a three-byte PC, and newer cores.
 pub fn all_parts() -> [Device; 8] {
-    ["atmega328p", "at90s8515", "attiny85", "atmega8", "atmega103", "atmega2560", "atxmega128a1", "atmega4809"].map(part)
+    ["atmega328p", "at90s8515", "attiny85", "atmega8", "atmega103", "atmega2560", "atxmega128a1", "atmega4809"]
+        .map(part)
 }
 
 pub fn truncate(value: u64, bytes: u8) -> u64 {
@@ -48,8 +49,13 @@ impl Random {
         let value = match self.below(5) {
             0 | 1 => self.next(),
             2 => truncate(self.next(), bytes) >> self.below(bits),
-            3 => (1u64 << self.below(bits)).wrapping_sub(1 << self.below(bits)).wrapping_add(self.below(3)).wrapping_sub(1),
-            _ => u64::from_le_bytes([(); 8].map(|()| [0, 0, 1, 0x7f, 0x80, 0xff, 0xff, self.next() as u8][self.below(8) as usize])),
+            3 => (1u64 << self.below(bits))
+                .wrapping_sub(1 << self.below(bits))
+                .wrapping_add(self.below(3))
+                .wrapping_sub(1),
+            _ => u64::from_le_bytes(
+                [(); 8].map(|()| [0, 0, 1, 0x7f, 0x80, 0xff, 0xff, self.next() as u8][self.below(8) as usize]),
+            ),
         };
         truncate(value, bytes)
     }
@@ -89,7 +95,13 @@ impl Rig {
         Rig::linked_by(link_ours, device, contract, body, more)
     }
 
-    pub fn linked_by(link: fn(Device, &str) -> Vec<u8>, device: Device, contract: Contract, body: &str, more: &str) -> Rig {
+    pub fn linked_by(
+        link: fn(Device, &str) -> Vec<u8>,
+        device: Device,
+        contract: Contract,
+        body: &str,
+        more: &str,
+    ) -> Rig {
         let text = format!(".text\n.global main\n.type main,@function\nmain:\n{body}\nrjmp _exit\n{more}\n");
         let firmware = Firmware::parse(&link(device, &text)).unwrap();
         let mut machine = Machine::new(device, &firmware).unwrap();
@@ -122,7 +134,9 @@ impl Rig {
         let changed = (1..32).filter(|&index| before[index] != after[index]).fold(0, |mask, index| mask | 1 << index);
         assert_eq!(changed & !self.contract.clobbers, 0, "{name:?} of {inputs:x?} changed too much");
         self.changed |= changed;
-        let read = |registers: &Registers| registers.numbers().iter().rev().fold(0, |value, &index| value << 8 | u64::from(after[usize::from(index)]));
+        let read = |registers: &Registers| {
+            registers.numbers().iter().rev().fold(0, |value, &index| value << 8 | u64::from(after[usize::from(index)]))
+        };
         [0, 1].map(|index| self.contract.outputs.get(index).map_or(0, read))
     }
 
@@ -131,7 +145,10 @@ impl Rig {
     pub fn expect(&mut self, inputs: &[u64], wanted: &[u64]) {
         let outputs = self.call(inputs);
         let (name, part) = (&self.contract.symbol, self.machine.device().name);
-        assert!(&outputs[..wanted.len()] == wanted, "{name} on {part} of {inputs:x?} gave {outputs:x?}, not {wanted:x?}");
+        assert!(
+            &outputs[..wanted.len()] == wanted,
+            "{name} on {part} of {inputs:x?} gave {outputs:x?}, not {wanted:x?}"
+        );
     }
 
     /// Checks that the contract claims no register that the calls so far have left alone.
@@ -139,6 +156,11 @@ impl Rig {
     pub fn expect_exact_clobbers(&self) {
         let outputs = self.contract.outputs.iter().fold(0, |mask, output| mask | output.mask());
         let (claimed, seen) = (self.contract.clobbers | outputs, self.changed | outputs);
-        assert!(claimed == seen, "{} on {} claims {claimed:#x} and changes {seen:#x}", self.contract.symbol, self.machine.device().name);
+        assert!(
+            claimed == seen,
+            "{} on {} claims {claimed:#x} and changes {seen:#x}",
+            self.contract.symbol,
+            self.machine.device().name
+        );
     }
 }

@@ -31,7 +31,9 @@ fn replay(plan: &Plan) -> String {
         };
         text += &format!("\nsts 0x110+{index},r16\n");
     }
-    text.extend(plan.result.iter().zip(2..).map(|(&byte, register)| format!("{}mov r{register},r16\n", load(16, byte))));
+    text.extend(
+        plan.result.iter().zip(2..).map(|(&byte, register)| format!("{}mov r{register},r16\n", load(16, byte))),
+    );
     text
 }
 
@@ -84,7 +86,8 @@ fn check(random: &mut Random, plan: &Plan, shape: Shape, oracle: impl Fn(u64) ->
     assert_eq!(plan.result.len(), shape.bytes.into());
     let bits = random.next();
     for input in [bits, !bits, u64::MAX].map(|input| truncate(input, shape.bytes)) {
-        let difference = evaluate(plan, input.into()) as u64 ^ truncate(oracle(input & !bits_of(shape.zero)), shape.bytes);
+        let difference =
+            evaluate(plan, input.into()) as u64 ^ truncate(oracle(input & !bits_of(shape.zero)), shape.bytes);
         assert_eq!(difference & bits_of(shape.demanded), 0, "{shape:?} of {input:x}: {plan:?}");
     }
 }
@@ -102,8 +105,12 @@ fn shifts_are_right_for_every_width_amount_and_shape() {
     }
     let input = 0x8123_4567_89ab_cdef_fedc_ba98_7654_3211u128;
     for amount in 0..128 {
-        let wanted = [input << amount, input >> amount, (input as i128 >> amount) as u128, input.rotate_left(amount.into())];
-        assert_eq!(SHIFTS.map(|kind| evaluate(&sequences::shift(kind, Shape::whole(16), amount).unwrap(), input)), wanted);
+        let wanted =
+            [input << amount, input >> amount, (input as i128 >> amount) as u128, input.rotate_left(amount.into())];
+        assert_eq!(
+            SHIFTS.map(|kind| evaluate(&sequences::shift(kind, Shape::whole(16), amount).unwrap(), input)),
+            wanted
+        );
     }
 }
 
@@ -128,7 +135,8 @@ fn steps_mean_what_the_instructions_do() {
     let (mut random, shape) = (Random(9), Shape::whole(3));
     let shifts = SHIFTS.into_iter().flat_map(|kind| [4, 9, 15].map(|amount| sequences::shift(kind, shape, amount)));
     for plan in shifts.chain([10, 0xfff3].map(|constant| sequences::multiply(shape, constant))).map(Option::unwrap) {
-        let mut rig = Rig::around(Device::default(), special("plan", &[(2, 3)], &[(2, 3)], &[16, 17]), &replay(&plan), "");
+        let mut rig =
+            Rig::around(Device::default(), special("plan", &[(2, 3)], &[(2, 3)], &[16, 17]), &replay(&plan), "");
         for input in [(); 20].map(|()| random.integer(3)) {
             rig.expect(&[input], &[evaluate(&plan, input.into()) as u64]);
         }
@@ -137,7 +145,9 @@ fn steps_mean_what_the_instructions_do() {
 
 #[test]
 fn plans_are_as_short_as_the_known_idioms() {
-    let costs = |kind, bytes| (1..8).map(|amount| sequences::shift(kind, Shape::whole(bytes), amount).unwrap().cost()).collect::<Vec<_>>();
+    let costs = |kind, bytes| {
+        (1..8).map(|amount| sequences::shift(kind, Shape::whole(bytes), amount).unwrap().cost()).collect::<Vec<_>>()
+    };
     assert_eq!(costs(Shift::Left, 1), [1, 2, 3, 2, 3, 4, 3]);
     assert_eq!(costs(Shift::Arithmetic, 1), [1, 2, 3, 4, 5, 4, 2]);
     assert_eq!(costs(Shift::RotateLeft, 1), [2, 4, 4, 1, 3, 5, 3]);

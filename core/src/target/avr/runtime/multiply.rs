@@ -102,18 +102,21 @@ fn pairs<'a>(left: &'a [u8], right: &'a [u8], column: usize) -> impl Iterator<It
 }
 
 /// Sums the columns upwards, so that a carry seldom has far to go. The top byte serves as zero until a carry can reach it.
+///
+/// Four bytes are short enough to do better: the two even columns each start with a copy, and nothing needs clearing.
 pub(super) fn from_the_bottom(code: &mut Code, left: &[u8], right: &[u8], product: &[u8]) {
     let top = product.len() - 1;
+    let halves = top == 3 && left.len() + right.len() >= 4;
     let (mut bound, mut zero_is_back) = (0u128, false);
-    for column in 0..product.len() {
-        for (a, b) in pairs(left, right, column) {
+    for column in (0..=top).map(|turn| if halves { [0, 2, 3, 1][turn] } else { turn }) {
+        for (index, (a, b)) in pairs(left, right, column).enumerate() {
             code.read("mul", a, b);
             let top_is_zero = bound >> (8 * top) == 0;
             bound += (255 * 255) << (8 * column);
             zero_is_back = false;
-            if column == 0 {
-                code.copy(product, &PRODUCT);
-                code.clear(product.get(2..).unwrap_or_default());
+            if column == 0 || halves && (column, index) == (2, 0) {
+                code.copy(&product[column..], &PRODUCT);
+                code.clear(product.get(2..).filter(|_| !halves).unwrap_or_default());
                 continue;
             }
             code.add(&product[column..], &PRODUCT);
