@@ -35,6 +35,7 @@ pub const ALL: &[&Pass] = &[
     &dead_code::PASS,
     &loops::licm::PASS,
     &loops::promote::PASS,
+    &loops::reroll::PASS,
     &loops::rotate::PASS,
     &loops::strength::PASS,
     &loops::unroll::PASS,
