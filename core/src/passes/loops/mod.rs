@@ -21,7 +21,7 @@ pub(super) fn restructure<'a>(function: &mut Function<'a>, context: &mut Context
     if !context.facts.is_narrow() {
         return Ok(());
     }
-    if context.run(&reroll::PASS, function)? | context.run(&rotate::PASS, function)? {
+    if context.run(&rotate::PASS, function)? {
         context.run(&simplify::PASS, function)?;
     }
     if context.run(&promote::PASS, function)? | context.run(&unroll::PASS, function)? {

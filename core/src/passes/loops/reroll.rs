@@ -43,9 +43,16 @@ const TOLERANCE: u32 = 16;
 enum Source {
     Same(Value),
     /// `start` plus `step` for each round.
-    Moving { start: Linear, step: i64 },
+    Moving {
+        start: Linear,
+        step: i64,
+    },
     /// The result at `position`, so many rounds back, plus an offset.
-    Earlier { position: usize, back: usize, offset: i64 },
+    Earlier {
+        position: usize,
+        back: usize,
+        offset: i64,
+    },
 }
 
 /// The results of one position that are needed after their round.
@@ -67,7 +74,10 @@ struct Run<'a> {
 
 fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result<bool> {
     let arena = function.arena();
-    let blocks = function.blocks().filter(|&block| function.instructions(block).nth(SHORTEST_BLOCK).is_some()).collect_in(function)?;
+    let blocks = function
+        .blocks()
+        .filter(|&block| function.instructions(block).nth(SHORTEST_BLOCK).is_some())
+        .collect_in(function)?;
     if blocks.is_empty() || !context.facts.is_narrow() {
         return Ok(false);
     }
@@ -129,7 +139,8 @@ impl<'a> Finder<'a> {
                 Op::Load(_) | Op::Call(_) | Op::Result(_) | Op::LifetimeStart | Op::LifetimeEnd => true,
                 _ => op.is_pure() || op.access().is_some_and(Access::is_plain),
             };
-            let shape = (without_alignment(op), function.ty(value), function.operand_count(value), (!repeats).then_some(value));
+            let shape =
+                (without_alignment(op), function.ty(value), function.operand_count(value), (!repeats).then_some(value));
             self.places[value] = Some(self.items.len() as u32);
             self.items.push(value)?;
             self.shapes.push(rustc_hash::FxBuildHasher.hash_one(shape))?;
@@ -145,9 +156,14 @@ impl<'a> Finder<'a> {
         while start < count && self.work < WORK_PER_INSTRUCTION * count {
             let mut best: Option<Run<'a>> = None;
             let repeats = core::iter::successors(Some(next_alike[start]), |&at| next_alike.get(at).copied());
-            for period in repeats.take(MOST_PERIODS).map(|at| at - start).take_while(|period| start + 2 * period <= count) {
-                let is_multiple = best.as_ref().is_some_and(|best| period % best.period == 0 && best.rounds * best.period > 2 * period);
-                if let Some(run) = (!is_multiple).then(|| self.longest(function, start, period)).transpose()?.flatten() {
+            for period in
+                repeats.take(MOST_PERIODS).map(|at| at - start).take_while(|period| start + 2 * period <= count)
+            {
+                let is_multiple = best
+                    .as_ref()
+                    .is_some_and(|best| period % best.period == 0 && best.rounds * best.period > 2 * period);
+                if let Some(run) = (!is_multiple).then(|| self.longest(function, start, period)).transpose()?.flatten()
+                {
                     best = best.filter(|best| best.gain >= run.gain).or(Some(run));
                 }
             }
@@ -158,7 +174,11 @@ impl<'a> Finder<'a> {
     }
 
     fn longest(&mut self, function: &Function<'a>, start: usize, period: usize) -> Result<Option<Run<'a>>> {
-        let alike = self.shapes[start..].iter().zip(&self.shapes[start + period..]).take_while(|(one, other)| one == other).count();
+        let alike = self.shapes[start..]
+            .iter()
+            .zip(&self.shapes[start + period..])
+            .take_while(|(one, other)| one == other)
+            .count();
         self.work += alike / 4;
         let rounds = 1 + alike / period;
         if rounds < 2 || matches!(function.op(self.items[start]), Op::Result(_)) {
@@ -178,10 +198,17 @@ impl<'a> Finder<'a> {
         Ok(None)
     }
 
-    fn check(&mut self, function: &Function<'a>, start: usize, period: usize, rounds: usize) -> Result<Option<Run<'a>>> {
+    fn check(
+        &mut self,
+        function: &Function<'a>,
+        start: usize,
+        period: usize,
+        rounds: usize,
+    ) -> Result<Option<Run<'a>>> {
         let arena = function.arena();
         let mut run = Run { start, period, rounds, sources: Vec::new(arena), histories: Vec::new(arena), gain: 0 };
-        let splits_call = self.items.get(start + period * rounds).is_some_and(|&next| matches!(function.op(next), Op::Result(_)));
+        let splits_call =
+            self.items.get(start + period * rounds).is_some_and(|&next| matches!(function.op(next), Op::Result(_)));
         if splits_call {
             return Ok(None);
         }
@@ -207,7 +234,13 @@ impl<'a> Finder<'a> {
         (index < run.period * run.rounds).then_some((index / run.period, index % run.period))
     }
 
-    fn source(&self, function: &Function<'a>, run: &mut Run<'a>, position: usize, index: usize) -> Result<Option<Source>> {
+    fn source(
+        &self,
+        function: &Function<'a>,
+        run: &mut Run<'a>,
+        position: usize,
+        index: usize,
+    ) -> Result<Option<Source>> {
         let (start, period, rounds) = (run.start, run.period, run.rounds);
         let operand = |round: usize| function.operand(self.items[start + round * period + position], index);
         let (last, offset) = function.without_offsets(operand(rounds - 1));
@@ -243,7 +276,16 @@ impl<'a> Finder<'a> {
         let Some((first, second)) = linear(0).zip(linear(1)) else { return Ok(None) };
         let step = second.constant.wrapping_sub(first.constant);
         let may_vary = match function.op(self.items[start + position]) {
-            Op::Add | Op::Sub | Op::Xor | Op::Or | Op::And | Op::Compare(_) | Op::Select | Op::PtrAdd | Op::Load(_) | Op::Store(_) => true,
+            Op::Add
+            | Op::Sub
+            | Op::Xor
+            | Op::Or
+            | Op::And
+            | Op::Compare(_)
+            | Op::Select
+            | Op::PtrAdd
+            | Op::Load(_)
+            | Op::Store(_) => true,
             Op::Call(_) => index > 0,
             op => op.access().is_some() && index < 2,
         };
@@ -256,27 +298,18 @@ impl<'a> Finder<'a> {
         let items = &self.items[run.start..][..run.period * run.rounds];
         let mut inside = Vec::filled(function.arena(), items.len(), 0u32)?;
         for operand in items.iter().flat_map(|&item| function.operands(item)) {
-            // A use through an offset is not counted, so it errs towards keeping.
-            if let Some((round, position)) = self.place(run, operand) {
+            let is_only_use = is_offset(function, operand) && self.uses[operand] == 1;
+            if let Some((round, position)) =
+                self.place(run, if is_only_use { function.operand(operand, 0) } else { operand })
+            {
                 inside[round * run.period + position] += 1;
             }
         }
-        for (index, _) in items.iter().enumerate().filter(|&(index, &item)| self.uses_beyond(function, run, item, inside[index])) {
-            history(run, index % run.period, run.rounds - 1 - index / run.period)?;
+        for (index, _) in items.iter().enumerate().filter(|&(index, &item)| self.uses[item] != inside[index]) {
+            let (position, back) = (index % run.period, run.rounds - 1 - index / run.period);
+            history(run, position, back)?;
         }
         Ok(())
-    }
-
-    fn uses_beyond(&self, function: &Function<'a>, run: &Run<'_>, item: Value, inside: u32) -> bool {
-        if !function.ty(item).is_pointer() || self.uses[item] == inside {
-            return self.uses[item] != inside;
-        }
-        // Offsets of it that are used once, within the run, do not count.
-        let items = self.items[run.start..][..run.period * run.rounds].iter();
-        let from = self.place(run, item).map_or(0, |(round, position)| round * run.period + position);
-        let operands = items.skip(from).take(2 * run.period).flat_map(|&user| function.operands(user));
-        let through = operands.filter(|&operand| is_offset(function, operand) && function.operand(operand, 0) == item && self.uses[operand] == 1);
-        self.uses[item] != inside + through.count() as u32
     }
 
     fn gain(&self, function: &Function<'a>, run: &Run<'a>) -> Option<u32> {
@@ -285,7 +318,8 @@ impl<'a> Finder<'a> {
         let (mut size, mut time) = (4, 3);
         let mut walkers = heapless::Vec::<_, 6>::new();
         for source in &run.sources {
-            if let Source::Moving { start, step: step @ (..0 | 1..) } = source
+            if let Source::Moving { start, step } = source
+                && *step != 0
                 && !walkers.contains(&(&start.terms, step))
             {
                 walkers.push((&start.terms, step)).ok()?;
@@ -296,7 +330,11 @@ impl<'a> Finder<'a> {
             let ty = function.ty(self.items[run.start + history.position]);
             let (span, depth) = (facts.span(ty), history.before.len() as u32);
             let copies = span * depth.saturating_sub(1);
-            (size, time) = if is_on_stack(facts, ty, run, history) { (size + 2 * copies + 8, time + 4 * span) } else { (size + 2 * copies, time + 2 * copies) };
+            (size, time) = if is_on_stack(facts, ty, run, history) {
+                (size + 2 * copies + 8, time + 4 * span)
+            } else {
+                (size + 2 * copies, time + 2 * copies)
+            };
         }
         let gain = (round.size * (run.rounds as u32 - 1)).checked_sub(size + 2)?;
         (self.goal == Goal::Size || time * TOLERANCE <= round.time && run.rounds > 2).then_some(gain)
@@ -325,7 +363,8 @@ fn history<'r, 'a>(run: &'r mut Run<'a>, position: usize, depth: usize) -> Resul
 
 fn is_on_stack(facts: &Facts, ty: Type, run: &Run<'_>, history: &History<'_>) -> bool {
     let depth = history.before.len();
-    facts.span(ty) * depth as u32 > MOST_CARRIED_REGISTERS && u64::from(ty.bytes()) * (depth + run.rounds) as u64 <= LARGEST_ARRAY
+    facts.span(ty) * depth as u32 > MOST_CARRIED_REGISTERS
+        && u64::from(ty.bytes()) * (depth + run.rounds) as u64 <= LARGEST_ARRAY
 }
 
 /// How a history is kept.
@@ -363,7 +402,10 @@ fn roll<'a>(function: &mut Function<'a>, module: &Module<'a>, facts: &Facts, run
         let (ty, depth) = (builder.function.ty(items[history.position]), history.before.len());
         builder.move_before(entry);
         keepers.push(if is_on_stack(facts, ty, run, history) {
-            let array = builder.slot(SlotInfo { bytes: u64::from(ty.bytes()) * (depth + run.rounds) as u64, align_log2: 0 }, module.pointer())?;
+            let array = builder.slot(
+                SlotInfo { bytes: u64::from(ty.bytes()) * (depth + run.rounds) as u64, align_log2: 0 },
+                module.pointer(),
+            )?;
             for (index, value) in (0..).zip(history.before.iter().rev()).filter(|(_, value)| **value != Value::NONE) {
                 let pointer = builder.offset(array, index * i64::from(ty.bytes()))?;
                 builder.store(pointer, *value, plain)?;
@@ -400,7 +442,10 @@ fn roll<'a>(function: &mut Function<'a>, module: &Module<'a>, facts: &Facts, run
                     let value = match keepers[index] {
                         Keeper::Phis(ref phis) => phis[back - 1],
                         Keeper::Stack(_, oldest) => {
-                            let pointer = builder.offset(oldest, ((run.histories[index].before.len() - back) as u32 * ty.bytes()).into())?;
+                            let pointer = builder.offset(
+                                oldest,
+                                ((run.histories[index].before.len() - back) as u32 * ty.bytes()).into(),
+                            )?;
                             builder.load(ty, pointer, plain)?
                         }
                     };
@@ -411,7 +456,12 @@ fn roll<'a>(function: &mut Function<'a>, module: &Module<'a>, facts: &Facts, run
         let column = items[position..].iter().step_by(run.period);
         let flags = column.fold(builder.function.flags(item), |flags, &item| flags & builder.function.flags(item));
         builder.location = builder.function.location(item);
-        made.push(builder.emit_with(without_alignment(builder.function.op(item)), flags, builder.function.ty(item), &operands)?)?;
+        made.push(builder.emit_with(
+            without_alignment(builder.function.op(item)),
+            flags,
+            builder.function.ty(item),
+            &operands,
+        )?)?;
     }
 
     for (history, keeper) in run.histories.iter().zip(&keepers) {

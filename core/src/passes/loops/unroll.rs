@@ -43,7 +43,8 @@ fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result
         let induction = Induction { function, nest: &nest, shape };
         let Some(exit) = induction.exits().find(|exit| exit.repeats().is_some()) else { continue };
         if are_duplicable(function, context.module, nest.blocks(shape)) {
-            let runs_once = nest.loops.depth(shape.header) == 1 && context.module[function.symbol].attributes().contains(Attributes::RUNS_ONCE);
+            let runs_once = nest.loops.depth(shape.header) == 1
+                && context.module[function.symbol].attributes().contains(Attributes::RUNS_ONCE);
             plans.extend(plan(induction, exit, &context.facts, runs_once, &mut folding))?;
         }
     }

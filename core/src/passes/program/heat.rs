@@ -32,7 +32,8 @@ impl<'a> Heat<'a> {
             }
             if let Some(info) = module[symbol].function_mut() {
                 info.attributes.set(Attributes::RUNS_ONCE, depths[symbol] == Some(0));
-                info.attributes.set(Attributes::SMALL, depths[symbol].is_none() || info.attributes.contains(Attributes::SMALL));
+                info.attributes
+                    .set(Attributes::SMALL, depths[symbol].is_none() || info.attributes.contains(Attributes::SMALL));
             }
         }
         Ok(Self(depths))

@@ -6,12 +6,14 @@ mod footprints;
 mod heat;
 mod inline;
 mod merge;
+mod outline;
 mod propagate;
 mod signatures;
 mod splice;
 mod substitute;
 mod unused;
 
+use super::loops::reroll;
 use super::memory::{self, promote_slots};
 use super::simplify;
 use crate::Result;
@@ -51,6 +53,14 @@ pub(super) fn optimize_module(context: &mut Context<'_, '_>) -> Result {
         }
         if context.level == Level::O2 {
             inline_calls(context, &mut graph, true)?;
+        }
+        for &symbol in graph.callees_first() {
+            let Some(mut function) = context.module.take_body(symbol) else { continue };
+            context.run(&reroll::PASS, &mut function)?;
+            context.module.define(function)?;
+        }
+        if context.timed("outline-expressions", |context| outline::run(context, &graph))? {
+            graph = context.timed("drop-unused", drop_unused)?;
         }
         if context.facts.constants_in_flash {
             context.timed("constants-in-flash", |context| flash::run(context, &graph))?;
