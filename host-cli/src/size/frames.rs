@@ -4,7 +4,7 @@
 //! them: which hold a copy of SP, a constant, a return address, or the address of a table.
 
 use whittle_core::target::avr::device::Device;
-use whittle_core::target::avr::isa::{Instruction, Kind, Mnemonic, SPH, SPL};
+use whittle_core::target::avr::isa::{Instruction, Kind, Mnemonic, SPH, SPL, flag};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Value {
@@ -36,6 +36,8 @@ pub struct State {
     /// The return addresses that are on the stack in plain sight, by the depth of each byte.
     returns: Vec<(i32, u32)>,
     half: Option<Half>,
+    /// The Z flag, after counting down from a constant. Loops that push or pop do that.
+    pub zero: Option<bool>,
 }
 
 /// SP was set to something that cannot be followed.
@@ -45,7 +47,7 @@ const ZERO: usize = 1;
 
 impl State {
     pub fn on_entry() -> Self {
-        let mut state = Self { depth: 0, registers: [Value::Unknown; 32], returns: Vec::new(), half: None };
+        let mut state = Self { depth: 0, registers: [Value::Unknown; 32], returns: Vec::new(), half: None, zero: None };
         state.forget_for_call();
         state
     }
@@ -55,18 +57,19 @@ impl State {
         for value in self.registers.iter_mut().filter(|value| !matches!(value, Value::Low(_) | Value::High(_))) {
             *value = Value::Unknown;
         }
-        (self.registers[ZERO], self.half) = (Value::Constant(0), None);
+        (self.registers[ZERO], self.half, self.zero) = (Value::Constant(0), None, None);
     }
 
     /// Keeps what `other` agrees with, and returns whether that changed anything.
     pub fn meet(&mut self, other: &Self) -> bool {
-        let before = (self.registers, self.half, self.returns.len());
+        let before = (self.registers, self.half, self.zero, self.returns.len());
         for (own, other) in self.registers.iter_mut().zip(other.registers) {
             *own = if *own == other { other } else { Value::Unknown };
         }
         self.half = self.half.filter(|_| self.half == other.half);
+        self.zero = self.zero.filter(|_| self.zero == other.zero);
         self.returns.retain(|entry| other.returns.contains(entry));
-        before != (self.registers, self.half, self.returns.len())
+        before != (self.registers, self.half, self.zero, self.returns.len())
     }
 
     pub fn push(&mut self, value: Value) {
@@ -130,6 +133,8 @@ impl State {
             Lds | Sts => k - i32::from(device.io_offset()),
             _ => -1,
         };
+        let effects = instruction.effects();
+        self.zero = self.zero.filter(|_| effects.flags_written & flag::Z == 0);
         match (mnemonic, port, self.registers[d]) {
             (Push, _, value) => self.push(value),
             (Pop, ..) => self.registers[d] = self.pop(),
@@ -153,19 +158,22 @@ impl State {
                 self.low_half(d, mnemonic == Sbiw, immediate);
                 self.high_half(d + 1, mnemonic == Sbiw, Value::Constant(0));
             }
+            (Dec, _, Value::Constant(count)) => {
+                (self.registers[d], self.zero) = (Value::Constant(count.wrapping_sub(1)), Some(count == 1));
+            }
             // Compilers step the high byte alone by multiples of 256.
             (Inc | Dec, _, Value::High(depth)) => {
                 self.registers[d] = Value::High(depth.saturating_add(if mnemonic == Dec { 256 } else { -256 }));
             }
             _ => {
-                let (effects, source) = (instruction.effects(), self.registers[31]);
+                let source = self.registers[31];
                 let is_from_table = mnemonic.kind() == Kind::LoadFlash && matches!(source, Value::Table(_));
                 for (_, value) in
                     self.registers.iter_mut().enumerate().filter(|(index, _)| effects.writes >> index & 1 != 0)
                 {
                     *value = if is_from_table { source } else { Value::Unknown };
                 }
-                self.half = self.half.filter(|_| effects.flags_written & whittle_core::target::avr::isa::flag::C == 0);
+                self.half = self.half.filter(|_| effects.flags_written & flag::C == 0);
             }
         }
         Ok(())

@@ -8,7 +8,7 @@ use std::collections::hash_map::Entry;
 use std::ops::Range;
 
 use whittle_core::target::avr::device::Core;
-use whittle_core::target::avr::isa::{Instruction, Kind, Mnemonic};
+use whittle_core::target::avr::isa::{Instruction, Kind, Mnemonic, flag};
 
 use super::Image;
 use super::frames::{State, Value};
@@ -17,7 +17,7 @@ use super::frames::{State, Value};
 const MOST_CALLS: usize = 400;
 const MOST_STEPS: u32 = 4_000_000;
 /// With more depths than this at one instruction, a loop is taken to be pushing.
-const MOST_DEPTHS: u32 = 8;
+const MOST_DEPTHS: u32 = 40;
 
 pub struct Bound {
     pub bytes: u32,
@@ -232,6 +232,9 @@ impl Analysis<'_> {
         let mut successors = [None, None];
         match (instruction.mnemonic.kind(), target) {
             (Kind::Skip, _) => successors = [Some(next), Some(next + self.fetch(next).map_or(2, Instruction::bytes))],
+            (Kind::Branch, _) if let Some(zero) = state.zero.filter(|_| 1 << instruction.r == flag::Z) => {
+                successors[0] = if zero == (instruction.mnemonic == Mnemonic::Brbs) { target } else { Some(next) };
+            }
             (Kind::Branch, _) => successors = [Some(next), target],
             (Kind::Call, None) => return Err(fault(self, "an indirect call")),
             // `rcall .+0` only makes room, and a shared prologue takes its return address off the stack.

@@ -61,7 +61,7 @@ impl<'a> Assembler<'_, 'a> {
                     return Err(error!(arena, Invalid, "{} is already defined", Lossy(symbol)));
                 }
                 text.expect(",")?;
-                let value = self.expression(text, Registers::Named)?;
+                let value = self.expression(text, Registers::Numbered)?;
                 self.equate(symbol, value)?;
             }
             b".comm" | b".lcomm" => self.common(text, name == b".lcomm")?,

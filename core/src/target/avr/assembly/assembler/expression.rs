@@ -183,7 +183,10 @@ pub(super) fn integer(digits: &[u8], radix: u32) -> Option<i64> {
 /// Whether the names of registers stand for their numbers. Elsewhere they are ordinary symbols.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Registers {
+    /// All of them, as in a register operand.
     Named,
+    /// `r0` to `r31`, unless there are symbols of those names.
+    Numbered,
     Unnamed,
 }
 
@@ -194,8 +197,12 @@ impl<'a> Assembler<'_, 'a> {
 
     /// An expression whose value is needed now.
     pub(super) fn constant(&mut self, text: &mut Cursor<'_>) -> Result<i64> {
+        self.constant_with(text, Registers::Numbered)
+    }
+
+    pub(super) fn constant_with(&mut self, text: &mut Cursor<'_>, registers: Registers) -> Result<i64> {
         let start = *text;
-        match self.expression(text, Registers::Named)? {
+        match self.expression(text, registers)? {
             Expression::Constant(number) => Ok(number),
             expression => self.evaluate(expression)?.constant().ok_or_else(|| start.expected("a constant")),
         }
@@ -289,11 +296,14 @@ impl<'a> Assembler<'_, 'a> {
         if name == b"." {
             return self.here().map(Expression::Symbol);
         }
-        let register = register_number(name).filter(|_| registers == Registers::Named);
-        // `r5` is always the register, but a program may give `X` or `ZL` a meaning of its own.
-        let is_shadowed =
-            || name[0] | 0x20 != b'r' && self.names.get(name).is_some_and(|id| self.equated(*id).is_some());
-        if let Some(number) = register.filter(|_| !is_shadowed()).or_else(|| self.predefined(name)) {
+        let register = register_number(name).filter(|_| match (registers, name[0] | 0x20) {
+            (Registers::Named, b'r') => true,
+            // A program may give `X` or `ZL` a meaning of its own.
+            (Registers::Named, _) => self.names.get(name).is_none_or(|&symbol| self.equated(symbol).is_none()),
+            (Registers::Numbered, b'r') => self.names.get(name).is_none() && self.in_module(name).is_none(),
+            _ => false,
+        });
+        if let Some(number) = register.or_else(|| self.predefined(name)) {
             return Ok(Expression::Constant(number));
         }
         let symbol = self.symbol(name)?;

@@ -76,7 +76,7 @@ impl<'a> Assembler<'_, 'a> {
 
     /// A register or the number of a bit.
     fn small(&mut self, text: &mut Cursor<'_>) -> Result<u8> {
-        let number = self.constant(text)?;
+        let number = self.constant_with(text, Registers::Named)?;
         u8::try_from(number).map_err(|_| error!(self.arena(), Invalid, "{number} is no register or bit"))
     }
 

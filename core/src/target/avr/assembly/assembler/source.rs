@@ -200,7 +200,7 @@ impl<'a> Assembler<'_, 'a> {
             return Ok(());
         }
         if text.eat("=") {
-            let value = self.expression(&mut text, Registers::Named)?;
+            let value = self.expression(&mut text, Registers::Numbered)?;
             self.equate(word, value)?;
         } else if let Some(&found) = self.macros.get(&lower[..]) {
             return self.invoke(source, found, text);

@@ -1,0 +1,7 @@
+//! Tests of the core through its public interface.
+
+mod assembler;
+mod isa;
+mod link;
+mod listing;
+mod toolchain;
