@@ -2,7 +2,12 @@
 #![no_std]
 
 #[cfg(test)]
+extern crate self as whittle_core;
+#[cfg(test)]
 extern crate std;
+#[cfg(test)]
+#[path = "../tests/core/text.rs"]
+mod text;
 
 pub mod allocate;
 pub mod analysis;
@@ -16,6 +21,7 @@ pub mod memory;
 pub mod object;
 pub mod passes;
 pub mod pipeline;
+pub mod read;
 pub mod statistics;
 pub mod target;
 

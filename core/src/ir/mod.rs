@@ -15,10 +15,13 @@ pub mod interpret;
 mod module;
 mod op;
 mod patterns;
+pub mod print;
 mod shape;
 mod signature;
+mod spelling;
 mod symbol;
 mod types;
+pub mod verify;
 
 pub use builder::Builder;
 pub(crate) use expansion::Expansion;

@@ -168,14 +168,19 @@ impl<'a> Module<'a> {
 
     /// A new internal symbol, named `stem` with a number after it.
     pub fn fresh_symbol(&mut self, stem: &[u8]) -> Result<Symbol> {
+        let symbol = self.symbol(self.fresh_name(stem)?)?;
+        (self[symbol].linkage, self[symbol].resolves_locally) = (Linkage::Internal, true);
+        Ok(symbol)
+    }
+
+    /// `stem` with a number after it, such that no symbol has that name.
+    pub fn fresh_name(&self, stem: &[u8]) -> Result<&'a [u8]> {
         let mut name = Vec::from_slice(self.arena(), stem)?;
         write!(name, ".{}", self.symbols.len())?;
         while self.find(&name).is_some() {
             name.push(b'_')?;
         }
-        let symbol = self.symbol(name.leak())?;
-        (self[symbol].linkage, self[symbol].resolves_locally) = (Linkage::Internal, true);
-        Ok(symbol)
+        Ok(name.leak())
     }
 
     /// Gives a symbol a name that no other has, and frees its old one.

@@ -94,6 +94,8 @@ pub struct Shapes<'a> {
     pub layout: Layout,
     table: Table<'a, Shape, ShapeInfo<'a>>,
     known: Map<'a, ShapeKind<'a>, Shape>,
+    /// The scalars that were last asked for, by a hash that keeps the common ones apart.
+    recent: [(Type, Shape); 16],
 }
 
 impl<'a> Shapes<'a> {
@@ -101,16 +103,25 @@ impl<'a> Shapes<'a> {
     pub const MOST_BYTES: u64 = 1 << 62;
 
     pub(super) fn new(arena: &'a Arena, layout: Layout) -> Result<Self> {
-        let mut shapes = Self { layout, table: Table::new(arena), known: Map::new(arena) };
+        let mut shapes =
+            Self { layout, table: Table::new(arena), known: Map::new(arena), recent: [(Type::Void, Shape::VOID); 16] };
         shapes.intern(ShapeKind::Void, Some(0), 0, 0)?;
         Ok(shapes)
     }
 
+    #[inline]
     pub fn scalar(&mut self, ty: Type) -> Result<Shape> {
-        if ty == Type::Void {
-            return Ok(Shape::VOID);
+        let slot = match ty {
+            Type::Void => return Ok(Shape::VOID),
+            Type::Int(bits) => bits.trailing_zeros() as usize % 8,
+            Type::Pointer { space, .. } => 8 + usize::from(space) % 4,
+            Type::Float(format) => 12 + format as usize,
+        };
+        if self.recent[slot].0 != ty {
+            let shape = self.intern(ShapeKind::Scalar(ty), Some(ty.bytes().into()), self.layout.align_log2(ty), 1)?;
+            self.recent[slot] = (ty, shape);
         }
-        self.intern(ShapeKind::Scalar(ty), Some(ty.bytes().into()), self.layout.align_log2(ty), 1)
+        Ok(self.recent[slot].1)
     }
 
     pub fn vector(&mut self, element: Type, count: u32) -> Result<Shape> {
@@ -170,23 +181,47 @@ impl<'a> Shapes<'a> {
 
     /// The type and byte offset of one scalar. Vector elements are counted in whole bytes, which
     /// is not where memory keeps those of other widths.
-    pub fn leaf(&self, mut shape: Shape, mut index: u64) -> (Type, u64) {
+    #[inline]
+    pub fn leaf(&self, shape: Shape, index: u64) -> (Type, u64) {
+        let (piece, lane, offset) = self.descend(shape, index, drop);
+        match self[piece].kind {
+            ShapeKind::Scalar(ty) => (ty, offset),
+            ShapeKind::Vector { element, .. } => (element, offset + lane * u64::from(element.bytes())),
+            _ => (Type::Void, offset),
+        }
+    }
+
+    /// The scalar or vector that holds a leaf, the leaf's lane in it, and its byte offset. `visit`
+    /// gets the index of each member on the way there.
+    #[inline]
+    pub fn descend(&self, mut shape: Shape, mut leaf: u64, mut visit: impl FnMut(u64)) -> (Shape, u64, u64) {
         let mut offset = 0;
         loop {
             match self[shape].kind {
-                ShapeKind::Void => return (Type::Void, offset),
-                ShapeKind::Scalar(ty) => return (ty, offset),
-                ShapeKind::Vector { element, .. } => return (element, offset + index * u64::from(element.bytes())),
                 ShapeKind::Array { element, .. } => {
-                    offset += index / self[element].leaves * self[element].bytes;
-                    (shape, index) = (element, index % self[element].leaves);
+                    let index = leaf / self[element].leaves;
+                    visit(index);
+                    (shape, leaf, offset) =
+                        (element, leaf % self[element].leaves, offset + index * self[element].bytes);
                 }
                 ShapeKind::Struct { fields, .. } => {
-                    let field = fields[fields.partition_point(|field| field.first_leaf <= index) - 1];
-                    (shape, index, offset) = (field.shape, index - field.first_leaf, offset + field.offset);
+                    let index = fields.partition_point(|field| field.first_leaf <= leaf) - 1;
+                    visit(index as u64);
+                    let field = fields[index];
+                    (shape, leaf, offset) = (field.shape, leaf - field.first_leaf, offset + field.offset);
                 }
+                _ => return (shape, leaf, offset),
             }
         }
+    }
+
+    #[inline]
+    pub fn as_scalar(&self, shape: Shape) -> Option<Type> {
+        if let ShapeKind::Scalar(ty) = self[shape].kind { Some(ty) } else { None }
+    }
+
+    pub fn count(&self) -> usize {
+        self.table.len()
     }
 }
 

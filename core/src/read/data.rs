@@ -1,0 +1,226 @@
+//! Lays a variable's initial value out as bytes and references.
+
+use super::operand::{Cast, Expression, Nesting, Operand, Operator, Step, Term};
+use super::unit::Scope;
+use crate::ir::{Data, Op, Reference, Shape, ShapeKind, Symbol, Type, sign_extend, truncate};
+use crate::memory::Vec;
+use crate::{Error, Result, error};
+
+/// How far into a variable its last byte that is not zero may lie.
+const MOST_BYTES: u64 = 1 << 28;
+
+/// A constant that a linker can work out: `symbol + addend - minus`. Either symbol may be `NONE`.
+#[derive(Clone, Copy)]
+pub(super) struct Address {
+    pub symbol: Symbol,
+    pub minus: Symbol,
+    /// Sign-extended from the constant's width.
+    pub addend: i64,
+}
+
+impl Address {
+    fn number(addend: i64) -> Self {
+        Self { symbol: Symbol::NONE, minus: Symbol::NONE, addend }
+    }
+
+    fn as_number(self) -> Option<i64> {
+        (self.symbol == Symbol::NONE && self.minus == Symbol::NONE).then_some(self.addend)
+    }
+
+    fn negated(self) -> Self {
+        Self { symbol: self.minus, minus: self.symbol, addend: self.addend.wrapping_neg() }
+    }
+
+    fn plus(self, other: Self) -> Option<Self> {
+        let (mut added, mut taken) = ([self.symbol, other.symbol], [self.minus, other.minus]);
+        for symbol in &mut added {
+            if let Some(same) = taken.iter_mut().find(|minus| **minus == *symbol) {
+                (*symbol, *same) = (Symbol::NONE, Symbol::NONE);
+            }
+        }
+        let only = |[first, second]: [Symbol; 2]| (first.max(second) == Symbol::NONE).then_some(first.min(second));
+        Some(Self { symbol: only(added)?, minus: only(taken)?, addend: self.addend.wrapping_add(other.addend) })
+    }
+}
+
+/// A list whose members are being written.
+struct Open {
+    list: Operand,
+    start: u64,
+    next: u64,
+    count: u64,
+}
+
+impl<'a> Scope<'_, 'a> {
+    pub fn data(&mut self, initial: Operand) -> Result<Data<'a>> {
+        let mut data = Data { bytes: Vec::new(self.arena()), references: Vec::new(self.arena()) };
+        let mut open = Vec::new(self.arena());
+        self.write(&mut data, &mut open, initial, 0)?;
+        while let Some(top) = open.last_mut() {
+            if top.next == top.count {
+                open.pop();
+                continue;
+            }
+            let (operand, member) = self.listed(top.list, top.next)?;
+            let (start, index) = (top.start, top.next);
+            top.next += 1;
+            match self.module.shapes[top.list.shape].kind {
+                ShapeKind::Vector { element, .. } if element.bits() % 8 != 0 => {
+                    self.write_packed(&mut data, operand, element, start, index)?;
+                }
+                _ => self.write(&mut data, &mut open, operand, start + member.offset)?,
+            }
+        }
+        let used = data.bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        data.bytes.truncate(used);
+        data.bytes.shrink_to_fit();
+        data.references.shrink_to_fit();
+        Ok(data)
+    }
+
+    fn write(&mut self, data: &mut Data<'a>, open: &mut Vec<'a, Open>, operand: Operand, start: u64) -> Result {
+        let info = self.module.shapes[operand.shape];
+        match (operand.term, info.kind) {
+            (Term::Zero | Term::Undefined, _) => Ok(()),
+            (Term::List(_) | Term::Splat(_), _) => {
+                let count = self.listed_count(operand)?;
+                if matches!(operand.term, Term::Splat(_)) && count > super::MOST_LEAVES {
+                    return Err(error!(self.arena(), Limit, "a vector has more than {} lanes", super::MOST_LEAVES));
+                }
+                if info.bytes == 0 { Ok(()) } else { open.push(Open { list: operand, start, next: 0, count }) }
+            }
+            (Term::Bytes(span), _) if span.range().len() as u64 <= info.bytes => {
+                put(data, start, &self.unit.constants.bytes[span.range()])
+            }
+            (Term::Bits(bits), ShapeKind::Scalar(ty)) => put_number(data, start, bits, ty),
+            (Term::Global(_) | Term::Label(_) | Term::Expression(_), ShapeKind::Scalar(ty)) => {
+                let address @ Address { symbol, minus, addend } = self.address(operand)?;
+                if let Some(number) = address.as_number() {
+                    return put_number(data, start, number as u64, ty);
+                }
+                if symbol == Symbol::NONE {
+                    return Err(self.not_linkable(operand));
+                }
+                let pointer = self.module.pointer();
+                let is_pointer = minus == Symbol::NONE && sign_extend(addend as u64, pointer.bits()) == addend;
+                let bytes = ty.bytes().min(if is_pointer { pointer.bytes() } else { 8 }) as u8;
+                if !bytes.is_power_of_two() || ty.bits() % 8 != 0 {
+                    return Err(self.not_linkable(operand));
+                }
+                data.references.push(Reference { offset: start, bytes, symbol, addend, minus })
+            }
+            _ => Err(self.misfit(operand)),
+        }
+    }
+
+    /// Writes a lane of a vector whose lanes are not whole bytes.
+    fn write_packed(&mut self, data: &mut Data<'a>, lane: Operand, ty: Type, start: u64, index: u64) -> Result {
+        let number = self.address(lane)?.as_number().ok_or_else(|| self.not_linkable(lane))?;
+        for bit in (0..ty.bits().min(64)).filter(|bit| number >> bit & 1 != 0) {
+            let position = index * u64::from(ty.bits()) + u64::from(bit);
+            reach(data, start + position / 8, 1)?[0] |= 1 << (position % 8);
+        }
+        Ok(())
+    }
+
+    /// Works out a scalar constant as far as that can be done before linking.
+    pub fn address(&mut self, operand: Operand) -> Result<Address> {
+        self.evaluate(operand, &mut Nesting::default())
+    }
+
+    fn evaluate(&mut self, operand: Operand, nesting: &mut Nesting) -> Result<Address> {
+        let ty = self.module.shapes.as_scalar(operand.shape).ok_or_else(|| self.not_linkable(operand))?;
+        let address = match operand.term {
+            Term::Zero | Term::Undefined => Some(Address::number(0)),
+            Term::Bits(bits) if ty.bits() <= 64 => Some(Address::number(bits as i64)),
+            Term::Global(global) if ty.is_pointer() => {
+                Some(Address { symbol: self.symbol(global)?, ..Address::number(0) })
+            }
+            Term::Label(label) if ty.is_pointer() => {
+                Some(Address { symbol: self.label_symbol(label)?, ..Address::number(0) })
+            }
+            Term::Expression(index) => {
+                nesting.enter(self.arena())?;
+                let address = self.apply(self.unit.constants.expressions[index as usize], nesting)?;
+                nesting.leave();
+                address.filter(|address| ty.bits() <= 64 || address.addend >= 0)
+            }
+            Term::Global(_) | Term::Label(_) | Term::Local(_) => return Err(self.misfit(operand)),
+            _ => None,
+        };
+        let address = address.ok_or_else(|| self.not_linkable(operand))?;
+        Ok(Address { addend: sign_extend(address.addend as u64, ty.bits()), ..address })
+    }
+
+    fn apply(&mut self, expression: Expression, nesting: &mut Nesting) -> Result<Option<Address>> {
+        let mut rest = expression.operands.range();
+        let Some(first) = rest.next().map(|index| self.unit.constants.operands[index]) else { return Ok(None) };
+        let mut left = self.evaluate(first, nesting)?;
+        let (mut shape, mut is_first) = (Shape::VOID, true);
+        match expression.operator {
+            Operator::Cast(Cast::Bits | Cast::Plain(Op::Trunc | Op::Bitcast)) => return Ok(Some(left)),
+            Operator::Cast(Cast::PointerToInt | Cast::IntToPointer) => {
+                let bits = self.module.shapes.as_scalar(first.shape).map_or(64, Type::bits);
+                let widened = left.as_number().map(|number| Address::number(truncate(number as u64, bits) as i64));
+                return Ok(Some(widened.unwrap_or(left)));
+            }
+            Operator::Cast(_) => return Ok(None),
+            Operator::Index(element) => shape = element,
+            Operator::Binary(_) => {}
+        }
+        for index in rest {
+            let right = self.evaluate(self.unit.constants.operands[index], nesting)?;
+            let next = match (expression.operator, left.as_number(), right.as_number()) {
+                (Operator::Binary(Op::Add), ..) => left.plus(right),
+                (Operator::Binary(Op::Sub), ..) => left.plus(right.negated()),
+                (Operator::Binary(Op::Xor), Some(left), Some(right)) => Some(Address::number(left ^ right)),
+                (Operator::Binary(Op::Mul), Some(left), Some(right)) => Some(Address::number(left.wrapping_mul(right))),
+                (Operator::Index(_), _, number) => {
+                    let mut step = Step::Stride(self.module.shapes[shape].bytes);
+                    if !core::mem::take(&mut is_first) {
+                        (shape, step) = self.step(shape, number.map(|number| number as u64))?;
+                    }
+                    match (step, number) {
+                        (Step::Field(offset), _) => left.plus(Address::number(offset as i64)),
+                        (Step::Stride(1), _) => left.plus(right),
+                        (Step::Stride(bytes), Some(number)) => {
+                            left.plus(Address::number(number.wrapping_mul(bytes as i64)))
+                        }
+                        (Step::Stride(_), None) => None,
+                    }
+                }
+                _ => None,
+            };
+            let Some(next) = next else { return Ok(None) };
+            left = next;
+        }
+        Ok(Some(left))
+    }
+
+    #[cold]
+    fn not_linkable(&self, operand: Operand) -> Error {
+        let error = error!(self.arena(), Unsupported, "an initial value that is neither a number nor an address");
+        self.unit.locate(error, operand.offset)
+    }
+}
+
+fn put_number(data: &mut Data<'_>, start: u64, bits: u64, ty: Type) -> Result {
+    put(data, start, &(bits & ty.mask()).to_le_bytes()[..ty.bytes().min(8) as usize])
+}
+
+fn put(data: &mut Data<'_>, start: u64, bytes: &[u8]) -> Result {
+    if bytes.iter().any(|&byte| byte != 0) {
+        reach(data, start, bytes.len())?.copy_from_slice(bytes);
+    }
+    Ok(())
+}
+
+fn reach<'d>(data: &'d mut Data<'_>, start: u64, length: usize) -> Result<&'d mut [u8]> {
+    let Some(end) = usize::try_from(start + length as u64).ok().filter(|&end| end as u64 <= MOST_BYTES) else {
+        return Err(error!(data.bytes.arena(), Limit, "an initial value has data beyond its first 256 MiB"));
+    };
+    if end > data.bytes.len() {
+        data.bytes.resize(end, 0)?;
+    }
+    Ok(&mut data.bytes[end - length..end])
+}
