@@ -30,3 +30,4 @@ pub use knowledge::Knowledge;
 pub(crate) use knowledge::at_first_sight;
 pub use known::Known;
 pub use loops::{Loop, Loops};
+pub(crate) use tables::{common_divisor, index_scale};

@@ -26,7 +26,7 @@ impl Column {
             let [base, index] = function.unpack(pointer);
             match function.as_signed(index) {
                 Some(bytes) => offset = offset.checked_add(bytes)?,
-                None => stride = common_divisor(stride, scale(function, index, function.flags(pointer))),
+                None => stride = common_divisor(stride, index_scale(function, index, function.flags(pointer))),
             }
             pointer = base;
         }
@@ -60,7 +60,7 @@ impl Column {
 }
 
 /// A number that divides `index`, which is added to a pointer with `flags`.
-fn scale(function: &Function<'_>, index: Value, flags: Flags) -> u64 {
+pub(crate) fn index_scale(function: &Function<'_>, index: Value, flags: Flags) -> u64 {
     let constant = || function.as_signed(function.operand(index, 1)).filter(|&number| number > 0).map(|n| n as u64);
     let exact = flags.intersects(Flags::IN_BOUNDS) && function.flags(index).contains(Flags::NO_SIGNED_WRAP);
     match function.op(index) {
@@ -72,7 +72,7 @@ fn scale(function: &Function<'_>, index: Value, flags: Flags) -> u64 {
     }
 }
 
-fn common_divisor(mut first: u64, mut second: u64) -> u64 {
+pub(crate) fn common_divisor(mut first: u64, mut second: u64) -> u64 {
     while second != 0 {
         (first, second) = (second, first % second);
     }

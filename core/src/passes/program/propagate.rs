@@ -6,7 +6,7 @@
 //! - Stores and initial pointers that nothing reads are dropped, and with them the functions that
 //!   only a table named. A variable that nothing writes becomes constant.
 
-use super::flow::{Flow, Heap, Number, Object, Target, only_reads_arguments};
+use super::flow::{Flow, Heap, Number, Object, Step, Target, only_reads_arguments};
 use super::substitute::substitute;
 use crate::Result;
 use crate::analysis::CallGraph;
@@ -131,7 +131,7 @@ impl<'a> Rewriter<'a> {
         }
         let is_read_from = |skipped: u64| {
             let rest = |target: &Target| {
-                bytes_of(target.moved(skipped as i64, skipped as i64), bytes.map(|bytes| bytes - skipped))
+                bytes_of(target.moved(Step::exactly(skipped as i64)), bytes.map(|bytes| bytes - skipped))
             };
             targets.iter().any(|target| self.read[target.object] & rest(target) != 0)
         };

@@ -1,7 +1,7 @@
 //! What the solver knows about one value.
 
 use super::Object;
-use crate::analysis::Known;
+use crate::analysis::{Known, common_divisor};
 use crate::ir::{Type, truncate};
 
 /// The bits that a number is known to have. For a pointer, it covers the cases in which that
@@ -71,17 +71,106 @@ impl From<&Known> for Number {
     }
 }
 
-/// A place that a pointer may point to: an object, and inclusive bounds on the offset.
+/// The places in an object that a pointer may point to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::passes) struct Target {
     pub object: Object,
+    /// Inclusive bounds on the offset. The ends of the range of `i32` stand for no bound.
     pub low: i32,
     pub high: i32,
+    pub grid: Grid,
+}
+
+/// The offsets that are `anchor` plus a multiple of `stride`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::passes) struct Grid {
+    anchor: i32,
+    stride: u32,
+}
+
+impl Grid {
+    const EVERYWHERE: Self = Self { anchor: 0, stride: 1 };
+
+    pub fn at(offset: i32) -> Self {
+        Self { anchor: offset, stride: 0 }
+    }
+
+    fn new(anchor: i64, stride: u64) -> Self {
+        match (i32::try_from(anchor), u16::try_from(stride)) {
+            (Ok(anchor), Ok(0)) => Self::at(anchor),
+            (Ok(anchor), Ok(stride)) => Self { anchor: anchor.rem_euclid(stride.into()), stride: stride.into() },
+            _ => Self::EVERYWHERE,
+        }
+    }
+
+    pub fn moved(self, by: i64) -> Self {
+        Self::new(by.saturating_add(self.anchor.into()), self.stride.into())
+    }
+
+    fn distance(self, other: Self) -> i64 {
+        i64::from(other.anchor) - i64::from(self.anchor)
+    }
+
+    fn shared_stride(self, other: Self) -> u64 {
+        common_divisor(self.stride.into(), other.stride.into())
+    }
+
+    pub fn either(self, other: Self) -> Self {
+        Self::new(self.anchor.into(), common_divisor(self.shared_stride(other), self.distance(other).unsigned_abs()))
+    }
+
+    /// Whether `bytes` bytes at one of its offsets can meet `other_bytes` at one of the other's.
+    pub fn meets(self, bytes: i64, other: Self, other_bytes: i64) -> bool {
+        match self.shared_stride(other) as i64 {
+            0 => -other_bytes < self.distance(other) && self.distance(other) < bytes,
+            stride => {
+                self.distance(other).rem_euclid(stride) < bytes || other.distance(self).rem_euclid(stride) < other_bytes
+            }
+        }
+    }
+
+    /// Whether values of `bytes` bytes on the two grids either coincide or lie apart.
+    pub fn lines_up(self, other: Self, bytes: u32) -> bool {
+        let stride = self.either(other).stride;
+        stride == 0 || stride >= bytes
+    }
+
+    /// Its offsets from `start` to `last`.
+    pub fn within(self, start: i32, last: i32) -> impl ExactSizeIterator<Item = i32> {
+        let step = self.stride.max(1) as i32;
+        let first = if self.stride == 0 {
+            self.anchor
+        } else {
+            start.saturating_add(Self::at(start).distance(self).rem_euclid(step.into()) as i32)
+        };
+        let end = if self.stride == 0 {
+            first.saturating_add((start <= first && first <= last).into())
+        } else {
+            last.saturating_add(1)
+        };
+        (first..end).step_by(step as usize)
+    }
+}
+
+/// What is added to a pointer: a multiple of `stride` between inclusive bounds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::passes) struct Step {
+    pub least: i64,
+    pub most: i64,
+    pub stride: u64,
+}
+
+impl Step {
+    pub const NONE: Self = Self::exactly(0);
+
+    pub const fn exactly(bytes: i64) -> Self {
+        Self { least: bytes, most: bytes, stride: 0 }
+    }
 }
 
 impl Target {
     pub fn at(object: Object, offset: i64) -> Self {
-        Self { object, low: 0, high: 0 }.moved(offset, offset)
+        Self { object, low: 0, high: 0, grid: Grid::at(0) }.moved(Step::exactly(offset))
     }
 
     pub fn exact(self) -> Option<i32> {
@@ -89,16 +178,22 @@ impl Target {
     }
 
     pub fn includes(self, other: Self) -> bool {
-        self.object == other.object && self.low <= other.low && other.high <= self.high
+        self.object == other.object
+            && self.low <= other.low
+            && other.high <= self.high
+            && self.grid.either(other.grid) == self.grid
     }
 
-    /// The ends of the range of `i32` stand for no bound.
-    pub fn moved(self, least: i64, most: i64) -> Self {
+    pub fn moved(self, Step { least, most, stride }: Step) -> Self {
         let add = |bound: i32, by: i64, open: i32| {
             let sum = i64::from(bound).checked_add(by).and_then(|sum| i32::try_from(sum).ok());
             sum.filter(|_| bound != open).unwrap_or(open)
         };
-        Self { object: self.object, low: add(self.low, least, i32::MIN), high: add(self.high, most, i32::MAX) }
+        let grid = match least == most {
+            true => self.grid.moved(least),
+            false => Grid::new(self.grid.anchor.into(), common_divisor(self.grid.stride.into(), stride.max(1))),
+        };
+        Self { object: self.object, low: add(self.low, least, i32::MIN), high: add(self.high, most, i32::MAX), grid }
     }
 }
 

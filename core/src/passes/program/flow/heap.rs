@@ -1,7 +1,7 @@
 //! The solver's picture of memory.
 
-use super::facts::Fact;
-use super::{Number, Target};
+use super::facts::{Fact, Grid};
+use super::{Number, Step, Target};
 use crate::ir::{Module, Op, Symbol, SymbolKind, Type};
 use crate::memory::{Table, Vec};
 use crate::passes::memory::constants::{initial_op, initial_value};
@@ -20,8 +20,8 @@ const MOST_PLACES: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Layout {
-    /// One value that fills the cell and has this many bits.
-    Whole(u32),
+    /// Values of this many bits, each at an offset of the grid.
+    Whole(u32, Grid),
     /// Values anywhere in the cell.
     Scattered,
     /// Part of a variable's initial value. Its offset there is the one here plus this.
@@ -94,7 +94,7 @@ impl<'a> Heap<'a> {
                 if let Some(reference) = reference {
                     start = end + i32::from(reference.bytes);
                     let fact = heap.address(module, reference.symbol, reference.addend)?;
-                    heap.write(object, (end, start), Layout::Whole(module.pointer().bits()), fact)?;
+                    heap.write(object, (end, start), Layout::Whole(module.pointer().bits(), Grid::at(end)), fact)?;
                 }
             }
         }
@@ -168,9 +168,9 @@ impl<'a> Heap<'a> {
             .try_for_each(|index| self.escape_targets(self.objects[object].cells[index].fact))
     }
 
-    /// Adds `new`, with its targets moved by between `least` and `most` bytes, to `fact`. Its
+    /// Adds `new`, with its targets moved by `step`, to `fact`. Its
     /// number is widened once it has grown in `patience` sweeps. Returns whether it grew.
-    pub(super) fn join(&mut self, fact: &mut Fact, new: Fact, (least, most): (i64, i64), patience: u8) -> Result<bool> {
+    pub(super) fn join(&mut self, fact: &mut Fact, new: Fact, step: Step, patience: u8) -> Result<bool> {
         let mut number = fact.number.either(new.number);
         let mut grew = number != fact.number;
         if grew && fact.number != Number::NONE {
@@ -178,10 +178,10 @@ impl<'a> Heap<'a> {
             number = if fact.growths > patience { number.widened() } else { number };
         }
         fact.number = number;
-        if !fact.has_targets() && (least, most) == (0, 0) && !number.is_foreign() {
+        if !fact.has_targets() && step == Step::NONE && !number.is_foreign() {
             (fact.targets, grew) = (new.targets, grew || new.has_targets());
-        } else if new.has_targets() && (new.targets != fact.targets || (least, most) != (0, 0)) {
-            grew |= self.join_targets(fact, new, least, most)?;
+        } else if new.has_targets() && (new.targets != fact.targets || step != Step::NONE) {
+            grew |= self.join_targets(fact, new, step)?;
         }
         if grew {
             fact.grown = self.sweep;
@@ -189,11 +189,11 @@ impl<'a> Heap<'a> {
         Ok(grew)
     }
 
-    fn join_targets(&mut self, fact: &mut Fact, new: Fact, least: i64, most: i64) -> Result<bool> {
+    fn join_targets(&mut self, fact: &mut Fact, new: Fact, step: Step) -> Result<bool> {
         self.scratch.clear();
         self.work += u64::from(new.targets.1 - new.targets.0);
         for index in new.targets.0..new.targets.1 {
-            let (target, old) = (self.target(index).moved(least, most), self.targets(fact));
+            let (target, old) = (self.target(index).moved(step), self.targets(fact));
             let same_object = old[old.partition_point(|old| old.object < target.object)..].iter();
             let is_known = same_object.take_while(|old| old.object == target.object).any(|old| old.includes(target));
             if !(is_known || fact.number.is_foreign() && self.has_escaped(target.object)) {
@@ -213,8 +213,16 @@ impl<'a> Heap<'a> {
                 continue;
             }
             // A lower bound that has had to give way once gives way altogether.
-            let sinks = places[1..].iter().any(|place| is_open(place) && self.targets(fact).contains(place));
-            self.targets.push(Target { low: if sinks { i32::MIN } else { first.low }, high: i32::MAX, ..first })?;
+            let sinks = places[1..]
+                .iter()
+                .any(|place| place.low > first.low && is_open(place) && self.targets(fact).contains(place));
+            let grid = places.iter().fold(first.grid, |grid, place| grid.either(place.grid));
+            self.targets.push(Target {
+                low: if sinks { i32::MIN } else { first.low },
+                high: i32::MAX,
+                grid,
+                ..first
+            })?;
         }
         fact.targets = (start as u32, self.targets.len() as u32);
         if self.targets.len() - start > MOST_TARGETS {
@@ -252,7 +260,7 @@ impl<'a> Heap<'a> {
         }
         let index = index.unwrap_or(cells.len() - 1);
         let mut fact = cells[index].fact;
-        if self.join(&mut fact, value, (0, 0), PATIENCE)? {
+        if self.join(&mut fact, value, Step::NONE, PATIENCE)? {
             self.objects[object].cells[index].fact = fact;
             self.stale |= self.objects[object].readers;
         }
@@ -267,8 +275,7 @@ impl<'a> Heap<'a> {
         if self.objects[target.object].constant {
             return Ok(());
         }
-        let whole = ty.filter(|_| target.exact().is_some_and(|offset| offset >= 0));
-        let layout = whole.map_or(Layout::Scattered, |ty| Layout::Whole(ty.bits()));
+        let layout = ty.map_or(Layout::Scattered, |ty| Layout::Whole(ty.bits(), target.grid));
         self.write(target.object, Self::range(target, bytes), layout, value)
     }
 
@@ -287,37 +294,28 @@ impl<'a> Heap<'a> {
         self.work += self.objects[target.object].cells.len() as u64 / 4;
         for index in 0..self.objects[target.object].cells.len() {
             let cell = self.objects[target.object].cells[index];
-            if cell.end <= start || end <= cell.start {
+            let (grid, width) = match cell.layout {
+                Layout::Whole(bits, grid) => (grid, bits.div_ceil(8).into()),
+                _ => (Grid::at(cell.start), i64::from(cell.end - cell.start)),
+            };
+            let reach = bytes.map_or(i64::MAX, |bytes| bytes as i64);
+            if cell.end <= start || end <= cell.start || !target.grid.meets(reach, grid, width) {
                 continue;
             }
             let mut fact = cell.fact;
-            let fits = (cell.start, cell.end, cell.layout) == (start, end, Layout::Whole(ty.bits()));
+            let fits = cell.layout == Layout::Whole(ty.bits(), grid) && grid.lines_up(target.grid, ty.bytes());
             if !fits && fact.number.is_foreign() {
-                let initial = match (cell.layout, target.exact()) {
-                    (Layout::Initial(symbol, shift), Some(offset))
-                        if cell.start <= offset && end <= cell.end && ty.bits() > 0 =>
-                    {
-                        initial_op(module, symbol, (i64::from(offset) + i64::from(shift)) as u64, ty)
-                    }
-                    _ => None,
-                };
-                fact.number = match initial {
-                    Some(Op::Constant([low, high])) => Number::exactly(ty, u64::from(high) << 32 | u64::from(low)),
-                    _ => Number::ANY,
-                };
+                fact.number = initial_entries(module, &cell, target, ty).unwrap_or(Number::ANY);
             }
             if fact.has_targets() && !ty.is_pointer() {
                 self.escape_targets(fact)?;
                 fact = Fact::ANY;
             }
             // Zeros may lie over any part of a negative number.
-            if !fits
-                && fact.number.is_null()
-                && (cell.layout == Layout::Scattered || start < cell.start || cell.end < end)
-            {
+            if !fits && fact.number.is_null() && !is_inside_initial(&cell, target, ty) {
                 fact.number = fact.number.with_any_sign();
             }
-            self.join(result, fact, (0, 0), u8::MAX)?;
+            self.join(result, fact, Step::NONE, u8::MAX)?;
         }
         Ok(())
     }
@@ -343,7 +341,9 @@ impl<'a> Heap<'a> {
                 continue;
             }
             let layout = match (cell.layout, shift.filter(|_| is_exact)) {
-                (Layout::Whole(_), Some(_)) if (first, last) == (cell.start, cell.end) => cell.layout,
+                (Layout::Whole(bits, grid), Some(shift)) if (first, last) == (cell.start, cell.end) => {
+                    Layout::Whole(bits, grid.moved(shift.into()))
+                }
                 (Layout::Initial(symbol, old), Some(shift)) => Layout::Initial(symbol, old.wrapping_sub(shift)),
                 _ => Layout::Scattered,
             };
@@ -352,4 +352,30 @@ impl<'a> Heap<'a> {
         }
         Ok(())
     }
+}
+
+/// Whether a cell is part of an initial value, and no load of `ty` lies across either of its ends.
+fn is_inside_initial(cell: &Cell, target: Target, ty: Type) -> bool {
+    let reach = ty.bytes() as i32 - 1;
+    let crosses =
+        |edge: i32| target.grid.within(target.low.max(0).max(edge - reach), target.high.min(edge - 1)).len() > 0;
+    matches!(cell.layout, Layout::Initial(..)) && !crosses(cell.start) && !crosses(cell.end)
+}
+
+/// What a load can find in a part of an initial value, if there are few enough places to look at.
+fn initial_entries(module: &Module<'_>, cell: &Cell, target: Target, ty: Type) -> Option<Number> {
+    const MOST_ENTRIES: usize = 32;
+    let Layout::Initial(symbol, shift) = cell.layout else { return None };
+    let mut offsets = target.grid.within(cell.start.max(target.low), target.high.min(cell.end - ty.bytes() as i32));
+    if ty.bits() == 0 || offsets.len() > MOST_ENTRIES || !is_inside_initial(cell, target, ty) {
+        return None;
+    }
+    offsets.try_fold(Number::NONE, |number, offset| {
+        match initial_op(module, symbol, (i64::from(offset) + i64::from(shift)) as u64, ty)? {
+            Op::Constant([low, high]) => {
+                Some(number.either(Number::exactly(ty, u64::from(high) << 32 | u64::from(low))))
+            }
+            _ => None,
+        }
+    })
 }

@@ -13,6 +13,6 @@ mod facts;
 mod heap;
 mod solve;
 
-pub(super) use facts::{Number, Target};
+pub(super) use facts::{Number, Step, Target};
 pub(super) use heap::{Heap, Object};
 pub(super) use solve::{Flow, only_reads_arguments};

@@ -1,9 +1,9 @@
 //! Sweeps the functions until nothing grows.
 
 use super::facts::Fact;
-use super::{Heap, Number, Object, Target};
+use super::{Heap, Number, Object, Step, Target};
 use crate::Result;
-use crate::analysis::{CallGraph, Known};
+use crate::analysis::{CallGraph, Known, index_scale};
 use crate::ir::{
     Attributes, Block, Flags, Function, Module, Op, Passing, Predicate, Symbol, SymbolKind, Type, Value, evaluate,
 };
@@ -11,7 +11,6 @@ use crate::memory::{Table, Vec};
 
 /// How much work each value of the program pays for.
 const WORK_PER_VALUE: u64 = 200;
-const IN_PLACE: (i64, i64) = (0, 0);
 /// In how many sweeps a number may grow before it is widened.
 const PHI_PATIENCE: u8 = 1;
 const CALL_PATIENCE: u8 = 6;
@@ -100,7 +99,7 @@ impl<'a> Flow<'a> {
             } else if let Some(body) = module.body(symbol) {
                 let mut frame = self.enter(module, body)?;
                 for &parameter in frame.parameters.iter().filter(|&&parameter| parameter != Value::NONE) {
-                    self.heap.join(&mut frame.facts[parameter], Fact::ANY, IN_PLACE, 0)?;
+                    self.heap.join(&mut frame.facts[parameter], Fact::ANY, Step::NONE, 0)?;
                 }
                 frame.results.iter().try_for_each(|&result| self.heap.escape_targets(result))?;
                 self.frames[symbol] = Some(Frame { is_stale: true, ..frame });
@@ -182,7 +181,7 @@ impl<'a> Sweep<'_, 'a> {
     }
 
     fn add(&mut self, value: Value, new: Fact) -> Result {
-        self.flow.heap.join(&mut self.frame.facts[value], new, IN_PLACE, u8::MAX).map(drop)
+        self.flow.heap.join(&mut self.frame.facts[value], new, Step::NONE, u8::MAX).map(drop)
     }
 
     /// It `is_fresh` if an operand may have grown since it was last visited.
@@ -292,11 +291,12 @@ impl<'a> Sweep<'_, 'a> {
             (least, most) if is_wide(least) || is_wide(most) => (i64::MIN, i64::MAX),
             bounds => bounds,
         };
+        let stride = index_scale(self.body, self.body.operand(value, 1), flags).max(1 << known.trailing_zeros().min(8));
         // Only null itself is in bounds of null.
         if pointer.number.is_foreign() || pointer.number.is_null() && !flags.contains(Flags::IN_BOUNDS) {
             pointer.number = Number::ANY;
         }
-        self.flow.heap.join(&mut self.frame.facts[value], pointer, (least, most), u8::MAX).map(drop)
+        self.flow.heap.join(&mut self.frame.facts[value], pointer, Step { least, most, stride }, u8::MAX).map(drop)
     }
 
     /// The most bytes that a copy or set can touch.
@@ -335,7 +335,7 @@ impl<'a> Sweep<'_, 'a> {
             }
             fact => fact,
         };
-        if !self.flow.heap.join(&mut self.frame.facts[load], fact, IN_PLACE, u8::MAX)? {
+        if !self.flow.heap.join(&mut self.frame.facts[load], fact, Step::NONE, u8::MAX)? {
             self.flow.heap.release(mark);
         }
         Ok(())
@@ -406,7 +406,7 @@ impl<'a> Sweep<'_, 'a> {
         for (leaf, argument) in body.operands(call).skip(1).enumerate() {
             let (fact, frame) = (self.frame.facts[argument], other.as_mut().unwrap_or(&mut self.frame));
             if let Some(parameter) = frame.parameters.get(leaf).and_then(|parameter| parameter.some()) {
-                frame.is_stale |= self.flow.heap.join(&mut frame.facts[parameter], fact, IN_PLACE, CALL_PATIENCE)?;
+                frame.is_stale |= self.flow.heap.join(&mut frame.facts[parameter], fact, Step::NONE, CALL_PATIENCE)?;
             }
         }
         other.as_mut().unwrap_or(&mut self.frame).callers |= bit(body.symbol);
@@ -424,7 +424,7 @@ impl<'a> Sweep<'_, 'a> {
         self.frame.results.resize(self.body.operand_count(exit), Fact::NONE)?;
         for leaf in 0..self.body.operand_count(exit) {
             let (fact, heap) = (self.operand(exit, leaf), &mut self.flow.heap);
-            if heap.join(&mut self.frame.results[leaf], fact, IN_PLACE, CALL_PATIENCE)? {
+            if heap.join(&mut self.frame.results[leaf], fact, Step::NONE, CALL_PATIENCE)? {
                 heap.stale |= self.frame.callers;
             }
             if heap.has_escaped(Object(self.body.symbol.0)) {
@@ -462,7 +462,7 @@ impl<'a> Sweep<'_, 'a> {
             for phi in body.phis(edge.block) {
                 let (fact, patience) =
                     (self.operand(phi, edge.index()), if is_behind { PHI_PATIENCE } else { u8::MAX });
-                grew |= self.flow.heap.join(&mut self.frame.facts[phi], fact, IN_PLACE, patience)?;
+                grew |= self.flow.heap.join(&mut self.frame.facts[phi], fact, Step::NONE, patience)?;
             }
             self.frame.is_stale |= grew && is_behind;
         }
