@@ -250,6 +250,17 @@ fn fast_division_holds_for_every_reciprocal() {
     }
 }
 
+/// The fast square root's guesses depend on the exponent's parity and the mantissa's top two bytes.
+#[test]
+#[ignore = "takes minutes without optimisation"]
+fn fast_square_root_holds_for_every_guess() {
+    let (device, case) = (Device::default(), &single_cases()[4]);
+    let mut rig = Rig::new(device, runtime::contract_of(&case.0, &device, Goal::Speed).unwrap());
+    for value in (0..1 << 16).flat_map(|top| [0, 1, 0x55, 0x80, 0xff].map(|low| 0x3f00_0000 | top << 8 | low)) {
+        check(&mut rig, case, &[value]);
+    }
+}
+
 #[test]
 fn transcendentals_lead_to_the_c_library() {
     let symbol =

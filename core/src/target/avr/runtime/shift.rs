@@ -35,6 +35,18 @@ pub(super) fn generate(code: &mut Code, kind: Shift, bytes: u8, goal: Goal) -> C
     Contract::new(&[value, Registers::new(shifter.amount, 1)], &[value], cycles + 8)
 }
 
+/// Loads two to the low three bits of `exponent`, or to their complement.
+pub(super) fn power_of_two(code: &mut Code, target: u8, exponent: u8, complement: bool) {
+    let skip = if complement { "sbrs" } else { "sbrc" };
+    code.immediate("ldi", target, 1);
+    code.test(skip, exponent, 1);
+    code.immediate("ldi", target, 4);
+    code.test(skip, exponent, 0);
+    code.unary("lsl", target);
+    code.test(skip, exponent, 2);
+    code.unary("swap", target);
+}
+
 impl Shifter {
     fn top(self) -> u8 {
         self.value[self.value.len() - 1]
@@ -145,14 +157,7 @@ impl Shifter {
             code.immediate("subi", amount, 1);
         }
         let by_zero = rightwards.then(|| code.ahead("brcs"));
-        let skip = if rightwards { "sbrs" } else { "sbrc" };
-        code.immediate("ldi", multiplier, 1);
-        code.test(skip, amount, 1);
-        code.immediate("ldi", multiplier, 4);
-        code.test(skip, amount, 0);
-        code.unary("lsl", multiplier);
-        code.test(skip, amount, 2);
-        code.unary("swap", multiplier);
+        power_of_two(code, multiplier, amount, rightwards);
 
         // Each count of whole bytes has its own code only while at most four bytes are left: wider, it costs too much room.
         let half = (self.value.len() > 4 && self.kind != Shift::RotateLeft).then(|| {

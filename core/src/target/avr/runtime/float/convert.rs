@@ -71,17 +71,19 @@ pub(super) fn single_from_int(code: &mut Code) {
     hand_to_pack(code, format, value, 31);
 
     code.place(narrow);
-    code.compare(mantissa, &[ZERO; 3]);
-    let done = code.ahead("breq");
     code.immediate("ldi", 25, 127 + 23);
-    let test = code.ahead("rjmp");
-    let bytes = code.here();
-    code.copy(&mantissa[1..], mantissa);
-    code.unary("clr", mantissa[0]);
-    code.immediate("subi", 25, 8);
-    code.place(test);
     code.read("and", 24, 24);
-    code.branch("breq", bytes);
+    let found = code.ahead("brne");
+    for kept in [2, 1] {
+        code.immediate("subi", 25, 8);
+        code.binary("or", 24, 23);
+        code.copy(&[23], &mantissa[..kept - 1]);
+        code.immediate("ldi", mantissa[2 - kept], 0);
+        code.branch("brne", found);
+    }
+    code.unary("clr", 25);
+    code.plain("ret");
+    code.place(found);
     let normal = code.ahead("brmi");
     let bits = code.here();
     code.unary("dec", 25);
@@ -91,7 +93,6 @@ pub(super) fn single_from_int(code: &mut Code) {
     code.unary("lsl", 24);
     code.ripple(("lsr", "ror"), &[25, 24]);
     code.immediate("bld", 25, 7);
-    code.place(done);
     code.plain("ret");
 }
 

@@ -1,8 +1,10 @@
-//! Single precision for speed, on parts with `mul`. Very large and very small operands go to the compact routines.
+//! Single precision for speed. Arithmetic needs `mul`, and leaves very large and very small operands to the compact routines.
 
+use super::arithmetic::start_square_root;
 use super::{Format, Operation};
 use crate::facts::Goal;
 use crate::target::avr::runtime::code::{Code, TEMP, ZERO};
+use crate::target::avr::runtime::shift::power_of_two;
 
 const FORMAT: Format = Format::Single;
 
@@ -93,6 +95,140 @@ pub(super) fn divide(code: &mut Code) {
     code.branch("brmi", certain);
     code.unary("inc", digit);
     code.branch("rjmp", certain);
+}
+
+/// A byte of the root at a time. Each is guessed a little too low, and then raised until the remainder is small enough.
+///
+/// The remainder is kept halved, so that raising the root by one takes off the root and a half. Its lowest byte is the
+/// fraction.
+pub(super) fn square_root(code: &mut Code) {
+    let ([_, middle, top], [spare, digit]) = (DIVISOR, ESTIMATE);
+    let halve = |code: &mut Code| code.ripple(("lsr", "ror"), &[24, 23, 22, 18]);
+    start_square_root(code, FORMAT);
+    code.clear(&[18]);
+    code.clear(&[CLEAR]);
+    // The first guess is on the chord from the root of 2 to that of 4, or from 1 to 2.
+    code.copy(&[spare], &[24]);
+    code.immediate("ldi", top, 181);
+    code.immediate("ldi", digit, 74);
+    let doubled = code.ahead("brcs");
+    code.immediate("ldi", top, 128);
+    code.immediate("ldi", digit, 53);
+    halve(code);
+    code.place(doubled);
+    halve(code);
+    code.unary("lsl", spare);
+    code.read("mul", spare, digit);
+    code.binary("add", top, ZERO);
+    settle_digit(code, &[22, 23, 24], &[top]);
+
+    code.immediate("ldi", middle, 0xff);
+    reciprocal(code);
+    estimate(code, [18, 22, 23]);
+    code.copy(&[middle], &[digit]);
+    settle_digit(code, &[24, 18, 22, 23], &[middle, top]);
+    estimate(code, [24, 18, 22]);
+    code.unary("clr", 26);
+    let (remainder, root) = ([26, 23, 24, 18, 22], [digit, middle, top]);
+    settle_digit(code, &remainder, &root);
+
+    // Round up if the whole remainder exceeds the root.
+    code.unary("clr", ZERO);
+    code.ripple(("lsl", "rol"), &remainder);
+    code.compare(root.iter().chain(&[ZERO]), &remainder[1..]);
+    code.binary("sbc", spare, spare);
+    code.copy(FORMAT.mantissa(0), &root);
+    code.unary("lsl", 24);
+    code.ripple(("lsr", "ror"), &[25, 24]);
+    code.subtract(FORMAT.packed(0), &[spare; 4]);
+    code.plain("ret");
+}
+
+/// Takes the root's lowest byte, which is a guess, off the remainder and corrects it.
+fn settle_digit(code: &mut Code, remainder: &[u8], root: &[u8]) {
+    let (digit, half) = (root[0], ESTIMATE[0]);
+    code.read("mul", digit, digit);
+    code.unary("clr", half);
+    code.ripple(("lsr", "ror"), &[ZERO, TEMP, half]);
+    code.subtract(remainder, &[half, TEMP, ZERO, CLEAR, CLEAR]);
+    for (index, &byte) in root.iter().enumerate().skip(1) {
+        code.read("mul", digit, byte);
+        code.subtract(&remainder[index + 1..], &[TEMP, ZERO, CLEAR]);
+    }
+    let step: heapless::Vec<u8, 5> = [half].iter().chain(root).chain(&[CLEAR]).copied().collect();
+    code.immediate("ldi", half, 0x80);
+    let test = code.ahead("rjmp");
+    let raise = code.here();
+    code.subtract(remainder, &step);
+    code.unary("inc", digit);
+    code.place(test);
+    code.compare(remainder, &step);
+    code.branch("brsh", raise);
+}
+
+/// `floor`, `ceil`, `trunc` or `round`: adds to the bits below the point, and clears them.
+pub(super) fn round(code: &mut Code, operation: Operation) {
+    let (value, mantissa) = (FORMAT.packed(0), FORMAT.mantissa(0));
+    let (count, mask) = (27, [26, 30, 31]);
+    let skip_unless_outwards = if operation == Operation::Floor { "sbrs" } else { "sbrc" };
+    let directed = matches!(operation, Operation::Floor | Operation::Ceiling);
+    code.copy(&[26, count], &[24, 25]);
+    code.ripple(("lsl", "rol"), &[26, count]);
+    code.immediate("subi", count, 127 + 23);
+    let done = code.ahead("brsh");
+    code.unary("neg", count);
+    code.test("cpi", count, 24);
+    let below_one = code.ahead("brsh");
+    power_of_two(code, mask[0], count, false);
+    code.unary("dec", mask[0]);
+    code.clear(&mask[1..]);
+    for bit in [3, 4] {
+        code.if_set(count, bit, |code| {
+            let (whole, partial) = mask.split_at(usize::from(bit) - 2);
+            code.copy(partial, &mask[..1]);
+            whole.iter().for_each(|&byte| code.immediate("ldi", byte, 0xff));
+        });
+    }
+    if directed {
+        code.test(skip_unless_outwards, 25, 7);
+        let inwards = code.ahead("rjmp");
+        code.add(value, &[mask[0], mask[1], mask[2], ZERO]);
+        code.place(inwards);
+    } else if operation == Operation::Round {
+        // Half the mask, and the one that falls out of it, make a half.
+        code.ripple(("lsr", "ror"), mask.iter().rev());
+        value.iter().zip(mask.iter().chain(&[ZERO])).for_each(|(&byte, &other)| code.binary("adc", byte, other));
+        code.plain("sec");
+        code.ripple(("rol", "rol"), &mask);
+    }
+    for (&byte, &bits) in mantissa.iter().zip(&mask) {
+        code.unary("com", bits);
+        code.binary("and", byte, bits);
+    }
+    code.place(done);
+    code.plain("ret");
+
+    // The result is zero or one, and the carry comes to say which.
+    code.place(below_one);
+    if directed {
+        code.unary("lsl", 25);
+        code.unary("ror", TEMP);
+        code.compare(&[ZERO; 4], value);
+        code.test(skip_unless_outwards, TEMP, 7);
+        code.plain("clc");
+        code.copy(&[25], &[TEMP]);
+    } else if operation == Operation::Round {
+        code.test("cpi", count, 25);
+    }
+    code.immediate("andi", 25, 0x80);
+    code.clear(mantissa);
+    if operation != Operation::Truncate {
+        let zero = code.ahead("brcc");
+        code.immediate("ori", 25, 0x3f);
+        code.immediate("ldi", 24, 0x80);
+        code.place(zero);
+    }
+    code.plain("ret");
 }
 
 /// A parabola gives six bits, and a step of Newton's doubles them.

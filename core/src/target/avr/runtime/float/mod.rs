@@ -120,6 +120,7 @@ impl Routine {
         let goal = match (self.format, self.operation) {
             (Format::Single, Add | Subtract | Multiply | Divide | SquareRoot) if !device.has_mul() => Goal::Size,
             (Format::Single, Add | Subtract | Multiply | Divide | SquareRoot | Less | Greater) => goal,
+            (Format::Single, Floor | Ceiling | Truncate | Round) => goal,
             _ => Goal::Speed,
         };
         Variant(Helper::Float(self), goal)
@@ -143,6 +144,8 @@ impl Routine {
             Add | Subtract if fast => fast::add(code),
             Multiply if fast => fast::multiply(code),
             Divide if fast => fast::divide(code),
+            SquareRoot if fast => fast::square_root(code),
+            Floor | Ceiling | Truncate | Round if fast => fast::round(code, operation),
             Add | Subtract => arithmetic::add(code, format),
             Multiply => arithmetic::multiply(code, format),
             Divide => arithmetic::divide(code, format),
@@ -186,7 +189,8 @@ impl Routine {
             _ => (&[first], first),
         };
         let cycles = match (operation, fast) {
-            (Add | Subtract, true) => 60,
+            (Add | Subtract | Floor | Ceiling | Truncate | Round, true) => 55,
+            (SquareRoot, true) => 260,
             (Multiply, true) => 75,
             (Divide, true) => 160,
             (Less | Greater | Unordered, _) => 30,
