@@ -120,7 +120,6 @@ impl Routine {
         let goal = match (self.format, self.operation) {
             (Format::Single, Add | Subtract | Multiply | Divide | SquareRoot) if !device.has_mul() => Goal::Size,
             (Format::Single, Add | Subtract | Multiply | Divide | SquareRoot | Less | Greater) => goal,
-            (Format::Single, Floor | Ceiling | Truncate | Round) => goal,
             _ => Goal::Speed,
         };
         Variant(Helper::Float(self), goal)
