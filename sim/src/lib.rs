@@ -26,6 +26,8 @@ mod bus;
 mod chip;
 mod cpu;
 mod firmware;
+#[cfg(target_arch = "x86_64")]
+mod jit;
 mod machine;
 mod peripherals;
 mod profile;

@@ -38,8 +38,10 @@ impl Progress {
 #[derive(Clone)]
 #[repr(C)]
 pub(crate) struct Cpu {
-    pub registers: [u8; 32],
+    #[cfg(target_arch = "x86_64")]
+    pub frame: crate::jit::frame::Frame,
     pub stack: Stack,
+    pub registers: [u8; 32],
     /// Whether an interrupt would be taken if the I flag allowed it.
     pub interrupt_waiting: bool,
     pub progress: Progress,
@@ -51,6 +53,8 @@ pub(crate) struct Cpu {
 impl Cpu {
     pub fn new(stack: Stack) -> Box<Cpu> {
         Box::new(Cpu {
+            #[cfg(target_arch = "x86_64")]
+            frame: Default::default(),
             registers: [0; 32],
             stack,
             interrupt_waiting: false,

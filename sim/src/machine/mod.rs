@@ -36,6 +36,8 @@ pub enum Engine {
 pub struct Machine {
     pub(crate) chip: Chip,
     engine: Engine,
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) jit: crate::jit::Jit,
     sleep_exits: bool,
 }
 
@@ -62,7 +64,13 @@ impl Machine {
             return Err(LoadError(format!("{name} has no RAM, and its hardware stack is not simulated")));
         }
         firmware.check_fit(&device)?;
-        Ok(Machine { chip: Chip::new(device, firmware), engine: Engine::default(), sleep_exits: false })
+        Ok(Machine {
+            chip: Chip::new(device, firmware),
+            engine: Engine::default(),
+            #[cfg(target_arch = "x86_64")]
+            jit: Default::default(),
+            sleep_exits: false,
+        })
     }
 
     /// Reads an ELF or HEX file, for the part that it names or else the ATmega328P.

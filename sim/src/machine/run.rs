@@ -142,7 +142,11 @@ impl Machine {
     }
 
     fn run_engine(&mut self, deadline: u64) -> Outcome {
-        self.chip.interpret::<false>(deadline)
+        match self.engine {
+            #[cfg(target_arch = "x86_64")]
+            super::Engine::Jit => self.jit.run(&mut self.chip, deadline),
+            _ => self.chip.interpret::<false>(deadline),
+        }
     }
 
     fn check(&mut self, outcome: Outcome) -> Result<(), Stop> {
