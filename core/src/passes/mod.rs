@@ -17,6 +17,7 @@ mod phi_simplify;
 mod program;
 mod schedule;
 mod select_branches;
+pub mod shift_expand;
 mod simplify;
 mod sink;
 mod ssa;
@@ -50,6 +51,7 @@ pub const ALL: &[&Pass] = &[
     &phi_simplify::PASS,
     &split_gep::PASS,
     &select_branches::PASS,
+    &shift_expand::PASS,
     &simplify::PASS,
     &simplify::VALUE_NUMBERING,
     &sink::PASS,
@@ -83,12 +85,19 @@ pub fn optimize<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) 
     }
     loops::reduce(function, context)?;
     context.run(&narrow::PASS, function)?;
+    if !context.facts.barrel_shifter {
+        context.run(&shift_expand::WHERE_IT_PAYS, function)?;
+    }
     Ok(())
 }
 
 /// Shapes a legal function for selection. It stays legal, and has no unreachable block.
 pub fn finish<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result {
     let optimizing = context.level != Level::O0;
+    if !context.facts.barrel_shifter && context.goal(function.symbol) == Goal::Speed {
+        // Legalising makes shifts of its own.
+        context.run(&shift_expand::PASS, function)?;
+    }
     context.run(&thaw::PASS, function)?;
     if optimizing {
         context.run(&simplify::VALUE_NUMBERING, function)?;
