@@ -1,7 +1,7 @@
 //! The whole way from a module to its object file.
 
 use crate::analysis::CallGraph;
-use crate::context::Context;
+use crate::context::{Context, Pass};
 use crate::facts::{Facts, Level};
 use crate::ir::{Architecture, Linkage, Module};
 use crate::object::{Object, Sink};
@@ -85,6 +85,29 @@ pub fn generate<'a>(
             .map_err(|error| context.arena().locate(error, context.module[symbol].place))?;
     }
     backend.end(context)
+}
+
+/// Runs the `chosen` passes over each function, or else all that come before legalising, and
+/// verifies what they leave.
+pub fn optimize<'a>(
+    module: &mut Module<'a>,
+    level: Level,
+    chosen: Option<&[&Pass]>,
+    statistics: &mut Statistics<'a>,
+) -> Result {
+    let context = &mut Context { facts: facts(module, level)?, module, level, statistics };
+    if chosen.is_none() {
+        passes::optimize_module(context)?;
+    }
+    for symbol in context.module.symbols() {
+        let Some(mut function) = context.module.take_body(symbol) else { continue };
+        match chosen {
+            Some(chosen) => chosen.iter().try_for_each(|pass| context.run(pass, &mut function).map(drop))?,
+            None => passes::optimize(&mut function, context)?,
+        }
+        context.module.define(function)?;
+    }
+    crate::ir::verify::module(context.module, crate::ir::verify::Form::Source)
 }
 
 /// What passes should assume about the module's target. Without a back end for it, that is an

@@ -34,6 +34,18 @@ impl Input {
     }
 }
 
+/// Fails if writing `output` would destroy `input`.
+pub fn refuse_to_overwrite(input: &Path, output: &Path) -> Result<(), Failure> {
+    match (output.is_file().then(|| fs::canonicalize(output)), input) {
+        (Some(Ok(real)), input)
+            if output != Path::new("-") && fs::canonicalize(input).is_ok_and(|input| input == real) =>
+        {
+            Err(Failure::usage(format!("the output {} is also the input", output.display())))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Writes a file, or standard output for `-`. If that fails, an older file stays as it was.
 pub fn write_output(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
     let written = if path == Path::new("-") || path == Path::new("/dev/stdout") {

@@ -3,10 +3,13 @@
 mod buffer;
 mod build;
 mod cc;
+mod compile;
 mod failure;
 mod files;
+mod opt;
 mod run;
 mod size;
+mod source;
 
 use std::process::ExitCode;
 
@@ -22,6 +25,10 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Compile a module of LLVM IR to an object file or to assembly
+    Compile(compile::Arguments),
+    /// Run passes over a module of LLVM IR, and print it
+    Opt(opt::Arguments),
     /// Compile and link AVR firmware, with no other tool
     Build(build::Arguments),
     /// Simulate AVR firmware, with its first USART as standard input and output
@@ -34,6 +41,8 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
+        Command::Compile(arguments) => compile::run(arguments),
+        Command::Opt(arguments) => opt::run(&arguments),
         Command::Build(arguments) => build::run(arguments),
         Command::Run(arguments) => run::run(&arguments),
         Command::Size(arguments) => size::run(arguments),

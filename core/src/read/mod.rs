@@ -19,6 +19,7 @@ mod target;
 mod text;
 mod unit;
 
+pub use self::target::architecture;
 use self::text::Text;
 use self::unit::{Class, Scope, Unit};
 use crate::ir::{Architecture, Module, Shape, Shapes, Type};

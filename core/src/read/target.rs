@@ -8,7 +8,8 @@ use crate::{Arena, Result, error};
 /// What LLVM assumes where a data layout is silent.
 const UNSTATED: Layout = Layout { int_align: [0, 1, 2, 2, 2], ..Layout::of(Architecture::Riscv64) };
 
-pub(super) fn architecture(triple: &[u8]) -> Option<Architecture> {
+/// The back end for a triple, or for its first part alone.
+pub fn architecture(triple: &[u8]) -> Option<Architecture> {
     match triple.split(|&byte| byte == b'-').next()? {
         b"avr" => Some(Architecture::Avr),
         b"aarch64" | b"arm64" => Some(Architecture::Aarch64),
