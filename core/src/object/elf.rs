@@ -148,17 +148,17 @@ impl<'w, 'a> Writer<'w, 'a> {
             parts.push(Part::Group(start, start + run.len() as u32))?;
             start += run.len() as u32;
         }
-        let mut sections = Table::with_capacity(arena, object.sections.len())?;
+        let mut sections = Table::filled(arena, object.sections.len(), (0, 0))?;
         let mut symbol_numbers = Table::filled(arena, object.symbols.len(), 0)?;
         let mut string_bytes = FIXED_NAMES.len() as u64;
-        for (id, section) in object.sections.iter() {
+        for (id, section) in object.in_order() {
             parts.push(Part::Contents(id))?;
             let number = parts.len() as u32;
             if !section.relocations.is_empty() {
                 parts.push(Part::Relocations(id))?;
                 string_bytes += RELOCATION_PREFIX.len() as u64;
             }
-            sections.push((number, string_bytes as u32))?;
+            sections[id] = (number, string_bytes as u32);
             string_bytes += section.name.len() as u64 + 1;
             for used in section.relocations.iter().filter_map(|relocation| object.lasting_target(relocation).0.some()) {
                 symbol_numbers[used] = 1;
@@ -370,7 +370,7 @@ impl<'w, 'a> Writer<'w, 'a> {
             }
             Part::Strings => {
                 out.bytes(FIXED_NAMES)?;
-                for section in object.sections.values() {
+                for (_, section) in object.in_order() {
                     out.bytes(if section.relocations.is_empty() { b"" } else { RELOCATION_PREFIX })?;
                     out.bytes(section.name)?;
                     out.bytes(b"\0")?;

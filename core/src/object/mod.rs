@@ -104,6 +104,8 @@ pub struct Object<'a> {
     pub entry: Option<u32>,
     pub sections: Table<'a, SectionId, Section<'a>>,
     pub symbols: Table<'a, SymbolId, Symbol<'a>>,
+    /// Every section, in the order of the file; or empty for the order in which they were added.
+    pub order: Vec<'a, SectionId>,
 }
 
 impl<'a> Symbol<'a> {
@@ -163,11 +165,17 @@ impl Section<'_> {
 
 impl<'a> Object<'a> {
     pub fn new(arena: &'a Arena, machine: Machine) -> Self {
-        Self { machine, entry: None, sections: Table::new(arena), symbols: Table::new(arena) }
+        Self { machine, entry: None, sections: Table::new(arena), symbols: Table::new(arena), order: Vec::new(arena) }
     }
 
     pub fn arena(&self) -> &'a Arena {
         self.sections.arena()
+    }
+
+    /// The sections in the order of the file.
+    pub fn in_order(&self) -> impl Iterator<Item = (SectionId, &Section<'a>)> {
+        let ids = self.sections.keys().map(|id| self.order.get(id.0 as usize).copied().unwrap_or(id));
+        ids.map(|id| (id, &self.sections[id]))
     }
 
     /// Adds an empty section. Names need not be unique.

@@ -6,7 +6,7 @@ use core::fmt::{self, Display, Formatter, Write};
 
 use super::constants::*;
 use super::emitter::{is_code, is_emitted};
-use super::{Binding, Conventions, Emitter, SectionId, Sink, Visibility};
+use super::{Binding, Conventions, Emitter, Object, SectionId, Sink, Visibility};
 use crate::Result;
 use crate::ir::{self, Linkage, Location, Module, Reference, SymbolKind, Variable};
 
@@ -101,7 +101,7 @@ impl<'s, 'a> Printer<'s, 'a> {
     }
 
     fn switch_to(&mut self, section: SectionId) -> Result {
-        write_section(self.out, &self.emitter, section)
+        self.emitter.object.write_section_directive(section, self.out)
     }
 
     /// Writes a symbol's binding, visibility and type.
@@ -198,7 +198,7 @@ impl<'s, 'a> Printer<'s, 'a> {
         }
         let out = &mut *self.out;
         self.emitter.add_structors(module, |emitter, section, symbol| {
-            write_section(out, emitter, section)?;
+            emitter.object.write_section_directive(section, out)?;
             let bytes = emitter.conventions.pointer_bytes;
             writeln!(out, "\t.p2align {}", bytes.trailing_zeros())?;
             let reference = Reference { offset: 0, bytes, symbol, addend: 0, minus: ir::Symbol::NONE };
@@ -230,24 +230,27 @@ impl Display for Addend {
     }
 }
 
-fn write_section(out: &mut dyn Sink, emitter: &Emitter<'_>, section: SectionId) -> Result {
-    let section = &emitter.object.sections[section];
-    let group = emitter.object.symbols.get(section.group);
-    write!(out, "\t.section {},\"", Name::new(section.name))?;
-    for (flag, letter) in [(SHF_ALLOC, "a"), (SHF_WRITE, "w"), (SHF_EXECINSTR, "x"), (SHF_TLS, "T")] {
-        out.write(if section.flags & flag != 0 { letter.as_bytes() } else { b"" })?;
-    }
-    let kind = match section.kind {
-        SHT_NOBITS => "nobits",
-        SHT_NOTE => "note",
-        SHT_INIT_ARRAY => "init_array",
-        SHT_FINI_ARRAY => "fini_array",
-        SHT_PREINIT_ARRAY => "preinit_array",
-        _ => "progbits",
-    };
-    match group {
-        Some(group) => writeln!(out, "G\",@{kind},{},comdat", Name::new(group.name)),
-        None => writeln!(out, "\",@{kind}"),
+impl Object<'_> {
+    /// Writes the `.section` line that makes `section`, or switches to it.
+    pub(crate) fn write_section_directive(&self, section: SectionId, out: &mut dyn Sink) -> Result {
+        let section = &self.sections[section];
+        let group = self.symbols.get(section.group);
+        write!(out, "\t.section {},\"", Name::new(section.name))?;
+        for (flag, letter) in [(SHF_ALLOC, "a"), (SHF_WRITE, "w"), (SHF_EXECINSTR, "x"), (SHF_TLS, "T")] {
+            out.write(if section.flags & flag != 0 { letter.as_bytes() } else { b"" })?;
+        }
+        let kind = match section.kind {
+            SHT_NOBITS => "nobits",
+            SHT_NOTE => "note",
+            SHT_INIT_ARRAY => "init_array",
+            SHT_FINI_ARRAY => "fini_array",
+            SHT_PREINIT_ARRAY => "preinit_array",
+            _ => "progbits",
+        };
+        match group {
+            Some(group) => writeln!(out, "G\",@{kind},{},comdat", Name::new(group.name)),
+            None => writeln!(out, "\",@{kind}"),
+        }
     }
 }
 

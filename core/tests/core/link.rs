@@ -216,3 +216,14 @@ fn an_object_may_have_more_sections_than_16_bits_count() {
     })
     .unwrap();
 }
+
+#[test]
+fn code_is_ordered_so_that_calls_are_short() {
+    let calls = "call helper\n".repeat(10);
+    let source = format!(
+        ".section .text.main\n.global main\nmain: clr r24 $ clr r25\n{calls}ret\nend:
+        .section .text.bulk,\"axR\"\n.zero 5000\n.section .text.helper\nhelper: inc r24 $ ret"
+    );
+    let elf = link_for(PART, &source);
+    assert_eq!((run(&elf).0, address(&elf, "end").unwrap() - address(&elf, "main").unwrap()), (10, 26));
+}

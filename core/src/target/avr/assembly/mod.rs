@@ -7,6 +7,7 @@ mod assembler;
 mod encode;
 mod layout;
 mod listing;
+mod order;
 pub(crate) mod relocation;
 mod template;
 mod text;
@@ -15,6 +16,7 @@ pub(crate) use assembler::{Cursor, conventions};
 pub(crate) use encode::routine;
 pub(crate) use layout::RJMP_REACH;
 pub use listing::{Condition, Inline, Item, Label, Listing, Modifier, Part, Target, Unit};
+pub(crate) use order::order_for_short_calls;
 pub use template::{Operand, substitute};
 pub use text::write_text;
 
@@ -27,7 +29,7 @@ use crate::memory::Arena;
 use crate::object::{Object, Sink};
 
 /// Writes an ELF object that any linker takes. The runtime routines that it calls are private
-/// sections in it. Functions lie in the order of `listings`.
+/// sections in it. Functions lie in the order of `listings`, except where another makes more calls short.
 pub fn write_object<'a>(module: &Module<'a>, device: &Device, listings: &[Listing<'a>], sink: &mut dyn Sink) -> Result {
     encode(module, device, listings, true)?.write(sink)
 }
@@ -43,7 +45,11 @@ pub fn encode<'a>(
     for listing in listings {
         encoder.add(listing).map_err(|error| module.arena().locate(error, module[listing.function].place))?;
     }
-    encoder.finish(with_runtime, |_| Ok(()))
+    let mut object = encoder.finish(with_runtime, |_| Ok(()))?;
+    if with_runtime {
+        order::order_code(&mut object)?;
+    }
+    Ok(object)
 }
 
 /// Assembles a file in GNU syntax. Errors name `input` and an offset in `text`.

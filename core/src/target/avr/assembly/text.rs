@@ -23,6 +23,14 @@ pub fn write_text<'a>(module: &Module<'a>, device: &Device, listings: &[Listing<
         "; For the {}. A block's cycles count its conditional branches and skips as not taken.",
         device.name
     )?;
+    let object = super::encode(module, device, listings, true)?;
+    if !object.order.is_empty() {
+        // An assembler keeps sections in the order in which they are first named.
+        let mut code = object.in_order().filter(|(_, section)| section.name.starts_with(b".text."));
+        code.try_for_each(|(id, _)| object.write_section_directive(id, sink))?;
+        writeln!(sink, "\t.text")?;
+    }
+    drop(object);
     if !module.assembly.is_empty() || listings.iter().any(|listing| !listing.inline.is_empty()) {
         PREDEFINED.iter().try_for_each(|(name, value)| writeln!(sink, "{name} = {value:#x}"))?;
     }

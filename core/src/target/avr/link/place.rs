@@ -11,7 +11,8 @@ use super::{Linker, Standing};
 use crate::error::Lossy;
 use crate::memory::{Map, Vec};
 use crate::object::constants::*;
-use crate::object::{Binding, Definition, SectionId, Symbol};
+use crate::object::{Binding, Definition, SectionId, Symbol, is_in_family};
+use crate::target::avr::assembly::order_for_short_calls;
 use crate::{Result, error};
 
 pub const RAM: u32 = 0x80_0000;
@@ -258,6 +259,12 @@ impl<'a> Linker<'a> {
             if section.flags & SHF_EXECINSTR != 0 || number == 0 && !section.name.starts_with(b".progmem") {
                 section.align_log2 = section.align_log2.max(1);
             }
+        }
+        if self.options.relax {
+            let is_code = |id: SectionId| is_in_family(self.all.sections[id].name, TEXT);
+            let mut code = Vec::collect(arena, sorted.iter().map(|entry| entry.4).filter(|&id| is_code(id)))?;
+            order_for_short_calls(&self.all, &mut code)?;
+            sorted.iter_mut().filter(|entry| is_code(entry.4)).zip(code).for_each(|(entry, id)| entry.4 = id);
         }
         let order = Vec::collect(arena, sorted.iter().map(|&(_, rank, .., id)| (id, rank)))?;
         let mut layout = Layout { shortenings: Shortenings::new(self, stubs)?, order, outputs };

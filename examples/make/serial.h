@@ -1,0 +1,4 @@
+#pragma once
+
+// Sends stdout to the first USART.
+void serial_start(void);
