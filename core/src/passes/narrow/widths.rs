@@ -34,8 +34,7 @@ impl Narrower<'_, '_> {
         if wanted & known.unknown() == 0 {
             return self.replace_by_constant(value, known.ones);
         }
-        let constant =
-            self.function.with_constant(value, op).filter(|_| op.is_pure() && self.function.operand_count(value) == 2);
+        let constant = if matches!(op, And | Or | Xor) { self.function.with_constant(value, op) } else { None };
         let highest = 64 - wanted.leading_zeros();
         match (op, constant) {
             (And, Some((source, mask))) if wanted & !mask == 0 => self.replace(value, source),
