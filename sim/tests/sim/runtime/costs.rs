@@ -83,7 +83,7 @@ fn integers() {
             (format!("{0} × {0} → {1} bits", 8 * factor, 8 * bytes), Factor { bytes: factor, signed: false });
         row(
             &title,
-            1000,
+            100,
             helper(Helper::Multiply { lhs: whole, rhs: whole, bytes }),
             any(name, &inputs),
             &two(factor, factor),
@@ -106,10 +106,10 @@ fn integers() {
             format!("{} ÷ {} bits", 8 * dividend_bytes, 8 * divisor_bytes),
             Helper::Divide { dividend_bytes, divisor_bytes, signed: false },
         );
-        row(&title, 1000, helper(job), any(name, &inputs), &two(dividend_bytes, divisor_bytes));
+        row(&title, 80, helper(job), any(name, &inputs), &two(dividend_bytes, divisor_bytes));
     }
     let signed = Helper::Divide { dividend_bytes: 4, divisor_bytes: 4, signed: true };
-    row("32 ÷ 32 bits, signed, 16-bit divisors", 1000, helper(signed), any("__divmodsi4", &ints), &two(4, 2));
+    row("32 ÷ 32 bits, signed, 16-bit divisors", 100, helper(signed), any("__divmodsi4", &ints), &two(4, 2));
 
     let shifts = [
         (Shift::Left, "shl", "__ashldi3"),
@@ -120,7 +120,7 @@ fn integers() {
     for (bytes, (kind, title, name)) in [2, 4, 8].into_iter().flat_map(|bytes| shifts.map(|shift| (bytes, shift))) {
         let peer = any(name, &[(18, 8), (16, 1)]).filter(|_| bytes == 8);
         let operands = |random: &mut Random| vec![random.next(), random.below(8 * u64::from(bytes))];
-        row(&format!("`{title}`, {} bits", 8 * bytes), 1000, helper(Helper::Shift { kind, bytes }), peer, &operands);
+        row(&format!("`{title}`, {} bits", 8 * bytes), 100, helper(Helper::Shift { kind, bytes }), peer, &operands);
     }
 }
 
@@ -130,7 +130,7 @@ fn named(name: &str) -> impl Fn(Goal) -> Option<Contract> {
 
 fn memory() {
     for name in ["memcpy", "memmove", "memset", "memcmp"] {
-        row(&format!("`{name}`, 32 bytes"), 1000, named(name), Some(usual(name, &[2, 2, 2], 2)), &|_| {
+        row(&format!("`{name}`, 32 bytes"), 100, named(name), Some(usual(name, &[2, 2, 2], 2)), &|_| {
             vec![0x180, 0x140, 32]
         });
     }
@@ -142,15 +142,15 @@ fn floats() {
     let value = |random: &mut Random| f64::from_bits(random.next() & !(0x7ff << 52) | (1018 + random.below(10)) << 52);
     let single = |value: f64| u64::from((value as f32).to_bits());
     let pair = |random: &mut Random| vec![single(value(random)), single(value(random))];
-    for (name, percent) in [("__addsf3", 1000), ("__mulsf3", 1000), ("__divsf3", 1000), ("__ltsf2", 1000)] {
+    for (name, percent) in [("__addsf3", 50), ("__mulsf3", 60), ("__divsf3", 35), ("__ltsf2", 75)] {
         row(&format!("`{name}`"), percent, named(name), Some(usual(name, &[4, 4], 4)), &pair);
     }
     let one = |random: &mut Random| vec![single(100.0 * value(random).abs())];
     for (name, peer) in [("sqrtf", "sqrt"), ("floorf", "floor"), ("__fixsfsi", "__fixsfsi")] {
-        row(&format!("`{name}`"), 1000, named(name), Some(usual(peer, &[4], 4)), &one);
+        row(&format!("`{name}`"), 100, named(name), Some(usual(peer, &[4], 4)), &one);
     }
     let integer = |random: &mut Random| vec![(100.0 * value(random)) as i64 as u64];
-    row("`__floatsisf`", 1000, named("__floatsisf"), Some(usual("__floatsisf", &[4], 4)), &integer);
+    row("`__floatsisf`", 100, named("__floatsisf"), Some(usual("__floatsisf", &[4], 4)), &integer);
     for name in ["__adddf3", "__muldf3", "__divdf3"] {
         row(&format!("`{name}`"), 0, named(name), None, &|random| {
             vec![value(random).to_bits(), value(random).to_bits()]

@@ -128,6 +128,25 @@ fn shifts_and_rotates_by_every_amount() {
 }
 
 #[test]
+fn time_reveals_neither_factors_nor_shifted_values() {
+    let (mut random, mut rigs) = (Random(11), Rigs::default());
+    let products = [(2, true, 4), (4, false, 4), (4, true, 8), (8, false, 8)].map(|(width, signed, bytes)| {
+        let factor = Factor { bytes: width, signed };
+        Helper::Multiply { lhs: factor, rhs: factor, bytes }
+    });
+    let shifts = SHIFTS.into_iter().flat_map(|kind| [1, 2, 4, 8].map(|bytes| Helper::Shift { kind, bytes }));
+    for (helper, goal) in shifts.chain(products).flat_map(|helper| GOALS.map(|goal| (helper, goal))) {
+        let rig = rigs.get(helper, Device::default(), goal);
+        let cycles = [(); 16].map(|()| {
+            let second = if matches!(helper, Helper::Shift { .. }) { 5 } else { random.integer(8) };
+            rig.call(&[random.integer(8), second]);
+            rig.cycles
+        });
+        assert_eq!(cycles, [cycles[0]; 16], "{helper:?}");
+    }
+}
+
+#[test]
 fn odd_requests_get_no_routine() {
     let device = Device::default();
     let requests = [
