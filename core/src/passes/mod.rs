@@ -9,6 +9,7 @@ mod addresses;
 mod cost;
 mod dead_code;
 mod duplicate;
+mod idioms;
 mod loops;
 mod memory;
 mod merge_tails;
@@ -45,6 +46,7 @@ pub const ALL: &[&Pass] = &[
     &memory::promote_slots::PASS,
     &merge_tails::PASS,
     &narrow::PASS,
+    &idioms::PASS,
     &schedule::PASS,
     &global_offsets::PASS,
     &nary_reassociate::PASS,
@@ -84,6 +86,9 @@ pub fn optimize<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) 
         context.run(&thread_jumps::PASS, function)?;
     }
     loops::reduce(function, context)?;
+    if context.facts.is_narrow() {
+        context.run(&idioms::PASS, function)?;
+    }
     context.run(&narrow::PASS, function)?;
     if !context.facts.barrel_shifter {
         context.run(&shift_expand::WHERE_IT_PAYS, function)?;

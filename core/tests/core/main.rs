@@ -4,4 +4,6 @@ mod assembler;
 mod isa;
 mod link;
 mod listing;
+mod scalar;
+mod text;
 mod toolchain;

@@ -33,6 +33,7 @@ impl Widening {
     fn below(self, function: &Function<'_>, value: Value, bits: u32) -> Option<Self> {
         let source = function.operand(value, 0);
         match (function.op(value), self) {
+            (Op::Trunc, Self::Truncated) => Some(self),
             _ if function.ty(source).bits() > 64 => None,
             (_, Self::Truncated) if function.ty(source).bits() >= bits => Some(self),
             (Op::SExt, Self::Truncated | Self::Signed) => Some(Self::Signed),
@@ -63,7 +64,7 @@ impl Widening {
             Op::Mul => self.number(function, function.operand(value, 1)),
             Op::Shl => {
                 let amount = function.as_constant(function.operand(value, 1))?;
-                (amount < function.ty(value).bits().into()).then(|| 1 << amount)
+                (amount < function.ty(value).bits().min(64).into()).then(|| 1 << amount)
             }
             _ => None,
         }
