@@ -108,12 +108,13 @@ impl<'a> Walk<'_, 'a> {
         }
         for resident in residents.iter_mut().filter(|resident| resident.registers.is_empty()) {
             let free = self.placer.file.class_of(code, resident.value) - taken;
-            let reluctance = self.placer.reluctances();
+            let reluctance = self.placer.reluctances(self.placer.taste(code, resident.value));
             let register = free.into_iter().rev().min_by_key(|&register| reluctance(register));
             resident.registers = Registers::only(
                 register.ok_or_else(|| error!(code.arena(), Internal, "a block starts with too many values"))?,
             );
             taken |= resident.registers;
+            self.placer.put(resident.value, register.unwrap_or(Register::NONE));
         }
         for resident in residents.iter_mut() {
             if !starts_loop {

@@ -196,6 +196,7 @@ impl Chooser<'_, '_> {
                 i64::from(info.heat.max(64)) * 5 / 8,
             );
             offer.charge(Registers::only(info.promised), -2);
+            offer.charge(!info.parity, i64::from(info.heat.max(32)) / 4);
             for wish in &webs.wishes[info.wishes] {
                 offer.charge(wish.registers, -i64::from(wish.weight));
             }

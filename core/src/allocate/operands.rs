@@ -49,6 +49,17 @@ struct Claims {
     clobbered: Registers,
 }
 
+/// What a value would like of a register that is not its home.
+#[derive(Clone, Copy)]
+pub struct Taste {
+    class: Registers,
+    /// Where it can be made at once, if it is a constant.
+    direct: Registers,
+    parity: Registers,
+    /// The registers next to its mate; `None` if that is in none.
+    beside: Option<Registers>,
+}
+
 impl Claims {
     fn destroyed(&self) -> Registers {
         self.written | self.clobbered
@@ -94,14 +105,34 @@ impl<'p, 'a> Placer<'p, 'a> {
         alike.first().or(copies.first()).map(Place::Register).or(self.slots.slot(value).map(Place::Slot))
     }
 
+    #[inline]
+    pub fn taste(&self, code: &Code<'_>, value: Virtual) -> Taste {
+        let (info, class) = (&code.virtuals[value], self.file.class_of(code, value));
+        let mate = self.values.get(info.mate).filter(|mate| self.file.pair_moves && !mate.copies.is_empty());
+        Taste {
+            class,
+            direct: info.maker.some().map_or(class, |maker| code.operands(maker)[0].allowed),
+            parity: info.parity().filter(|_| self.file.pair_moves).unwrap_or(class),
+            beside: mate.map(|mate| mate.copies.mates()),
+        }
+    }
+
     /// The small costs of taking a register for something whose home it is not.
-    pub fn reluctances(&self) -> impl Fn(Register) -> u32 + use<> {
+    pub fn reluctances(&self, taste: Taste) -> impl Fn(Register) -> u32 + use<> {
         let within = |points: usize| self.ahead.iter().take(points).fold(Registers::EMPTY, |all, &here| all | here);
         let (unpaid, soon, later, scarce) =
             (self.file.saved - self.shuffle.written, within(6), within(40), self.file.scarce);
+        let apart =
+            if taste.parity == taste.class { Registers::EMPTY } else { !taste.beside.unwrap_or(!self.full.mates()) };
         move |register| {
             let charge = |set: Registers, cost: u32| if set.has(register) { cost } else { 0 };
-            charge(unpaid, COPY) + charge(soon, 4) + charge(later, 3) + charge(scarce[0], 1) + charge(scarce[1], 1)
+            charge(unpaid | !taste.direct, COPY)
+                + charge(!taste.parity, 5)
+                + charge(apart, 4)
+                + charge(soon, 4)
+                + charge(later, 3)
+                + charge(scarce[0], 1)
+                + charge(scarce[1], 1)
         }
     }
 
@@ -158,8 +189,9 @@ impl<'p, 'a> Placer<'p, 'a> {
         }
         self.groups.sort_unstable();
         for group in 0..self.groups.len() {
-            let class = self.file.class_of(code, code.operands(inst)[self.groups[group].1 as usize].value);
-            if self.place(&mut code.operands_mut(inst)[self.groups[group].1 as usize..], class, &mut claims).is_none() {
+            let at = self.groups[group].1 as usize;
+            let taste = self.taste(code, code.operands(inst)[at].value);
+            if self.place(&mut code.operands_mut(inst)[at..], taste, &mut claims).is_none() {
                 return Err(error!(
                     code.arena(),
                     Invalid, "no registers satisfy all the constraints of one instruction"
@@ -196,7 +228,7 @@ impl<'p, 'a> Placer<'p, 'a> {
     }
 
     /// Places the run at the start of `operands`, with the uses that it is tied to.
-    fn place(&self, operands: &mut [Operand], class: Registers, claims: &mut Claims) -> Option<()> {
+    fn place(&self, operands: &mut [Operand], taste: Taste, claims: &mut Claims) -> Option<()> {
         let head = operands[0];
         let length = usize::from(head.run);
         let (defs, uses) = match head.role {
@@ -207,7 +239,7 @@ impl<'p, 'a> Placer<'p, 'a> {
         let early = matches!(head.role, Role::EarlyDef | Role::EarlyTiedDef);
 
         // A fixed register may be outside the class: it is then the target's to keep free.
-        let mut usable = if head.allowed.is_single() { !Registers::EMPTY } else { class };
+        let mut usable = if head.allowed.is_single() { !Registers::EMPTY } else { taste.class };
         if !defs.is_empty() {
             usable -= claims.written;
         }
@@ -228,7 +260,7 @@ impl<'p, 'a> Placer<'p, 'a> {
             starts.first()
         } else {
             self.obvious(defs, uses, starts & head.allowed, claims)
-                .or_else(|| self.cheapest(defs, uses, starts, claims))
+                .or_else(|| self.cheapest(defs, uses, starts, taste, claims))
         }?;
         for (offset, input) in uses.iter_mut().enumerate() {
             input.register = start.plus(offset);
@@ -268,8 +300,15 @@ impl<'p, 'a> Placer<'p, 'a> {
         }
     }
 
-    fn cheapest(&self, defs: &[Operand], uses: &[Operand], starts: Registers, claims: &Claims) -> Option<Register> {
-        let reluctance = self.reluctances();
+    fn cheapest(
+        &self,
+        defs: &[Operand],
+        uses: &[Operand],
+        starts: Registers,
+        taste: Taste,
+        claims: &Claims,
+    ) -> Option<Register> {
+        let reluctance = self.reluctances(taste);
         let cost_at = |offset: usize, register: Register| {
             let (def, input) = (defs.get(offset), uses.get(offset).map(|input| input.value));
             let occupant = if claims.read.has(register) {
@@ -285,7 +324,7 @@ impl<'p, 'a> Placer<'p, 'a> {
             if def.or(uses.first()).is_some_and(|operand| operand.lenient && !operand.allowed.has(register)) {
                 cost += COPY + 2;
             }
-            if home != Some(register) {
+            if home != Some(register) || !taste.direct.has(register) {
                 cost += if in_place { 0 } else { reluctance(register) };
                 cost += if def.is_some() && home != Some(Register::NONE) { COPY * 3 / 4 } else { 1 };
             }
@@ -345,8 +384,7 @@ impl<'p, 'a> Placer<'p, 'a> {
         for index in 0..self.endangered.len() {
             let (value, source) = self.endangered[index];
             if (self.values[value].copies - destroyed).is_empty() {
-                let refuge =
-                    self.refuge(value, source, self.file.class_of(code, value) - destroyed - claims.read, destroyed);
+                let refuge = self.refuge(value, self.taste(code, value), claims);
                 let refuge = refuge
                     .ok_or_else(|| error!(code.arena(), Internal, "more values are live than there are registers"))?;
                 self.shuffle.add(Place::Register(refuge), source, value)?;
@@ -356,13 +394,9 @@ impl<'p, 'a> Placer<'p, 'a> {
         Ok(())
     }
 
-    fn refuge(
-        &self,
-        value: Virtual,
-        source: Option<Place>,
-        candidates: Registers,
-        destroyed: Registers,
-    ) -> Option<Register> {
+    fn refuge(&self, value: Virtual, taste: Taste, claims: &Claims) -> Option<Register> {
+        let destroyed = claims.destroyed();
+        let candidates = taste.class - destroyed - claims.read;
         let vacant = |&register: &Register| {
             !self.full.has(register) || {
                 let holder = self.values[self.holders[register.index()]];
@@ -373,19 +407,14 @@ impl<'p, 'a> Placer<'p, 'a> {
         if candidates.has(home) && vacant(&home) {
             return Some(home);
         }
-        let reluctance = self.reluctances();
-        let from = source
-            .and_then(|source| if let Place::Register(from) = source { Some(from) } else { None })
-            .filter(|_| self.file.pair_moves);
-        let beside = from.and_then(|from| self.shuffle.destination_of(from.mate()));
-        candidates.into_iter().rev().filter(vacant).min_by_key(|&register| {
-            let pairing = match from {
-                None => 0,
-                Some(from) if (from.0 ^ register.0) & 1 != 0 => 10,
-                Some(_) if beside == Some(Place::Register(register.mate())) => 0,
-                Some(_) => 8 + u32::from(self.full.has(register.mate())),
-            };
-            reluctance(register) + pairing + 4 * u32::from(self.full.has(register))
-        })
+        let reluctance = self.reluctances(Taste {
+            beside: taste.beside.map(|beside| beside & candidates).filter(|beside| !beside.is_empty()),
+            ..taste
+        });
+        candidates
+            .into_iter()
+            .rev()
+            .filter(vacant)
+            .min_by_key(|&register| reluctance(register) + 4 * u32::from(self.full.has(register)))
     }
 }

@@ -35,11 +35,6 @@ impl<'a> Shuffle<'a> {
         if from == Some(to) { Ok(()) } else { self.moves.push(Move { to, from, value }) }
     }
 
-    /// Where a pending move takes what is now in `from`.
-    pub fn destination_of(&self, from: Register) -> Option<Place> {
-        self.moves.iter().rev().find(|pending| pending.from == Some(Place::Register(from))).map(|pending| pending.to)
-    }
-
     /// Appends the moves to `steps`. `busy` holds whatever matters before or after them.
     pub fn flush(
         &mut self,
@@ -77,6 +72,11 @@ impl<'a> Shuffle<'a> {
                     kept += 1;
                 } else {
                     self.emit(code, pending, steps)?;
+                    // A second copy of what has just been loaded is quicker from the register.
+                    if let (Place::Register(_), Some(Place::Slot(_))) = (pending.to, pending.from) {
+                        let twins = self.moves[index + 1..].iter_mut().filter(|other| other.from == pending.from);
+                        twins.for_each(|twin| twin.from = Some(pending.to));
+                    }
                 }
             }
             self.moves.truncate(kept);

@@ -47,6 +47,8 @@ pub struct WebInfo {
     pub wishes: List,
     pub links: List,
     pub class: Registers,
+    /// The even or odd registers, for half of a pair.
+    pub parity: Registers,
     /// The registers that no call destroys under it and that meet its wishes, as far as any do.
     pub suitable: Registers,
     /// The highest weight at which an operand names it, and the sum of those weights.
@@ -89,15 +91,9 @@ impl<'a> Webs<'a> {
             operands: Vec::filled(arena, code.operand_count(), Web::NONE)?,
             occupied: Vec::filled(arena, points, Registers::EMPTY)?,
         };
-        let mut lower_mates =
-            Table::filled(arena, if file.pair_moves { code.virtuals.len() } else { 0 }, Virtual::NONE)?;
-        for value in lower_mates.keys() {
-            if let Some(upper) = code.virtuals[value].upper_mate.some() {
-                lower_mates[upper] = value;
-            }
-        }
         let current = Table::filled(arena, code.virtuals.len(), (Web::NONE, 0))?;
-        let mut tracer = Tracer { code, file, webs, current, lower_mates, open: Vec::new(arena), point: 0, weight: 0 };
+        let latest = Table::filled(arena, if file.pair_moves { code.virtuals.len() } else { 0 }, Web::NONE)?;
+        let mut tracer = Tracer { code, file, webs, current, latest, open: Vec::new(arena), point: 0, weight: 0 };
         for &block in loops.order() {
             tracer.block(block, loops, residence)?;
         }
@@ -232,7 +228,9 @@ struct Tracer<'t, 'a> {
     webs: Webs<'a>,
     /// The web of each value that is in a register, and where its present range started.
     current: Table<'a, Virtual, (Web, u32)>,
-    lower_mates: Table<'a, Virtual, Virtual>,
+
+    /// The web that each value was last in, if mates matter.
+    latest: Table<'a, Virtual, Web>,
     /// The values that are in registers, and some that no longer are.
     open: Vec<'a, Virtual>,
     point: u32,
@@ -278,7 +276,11 @@ impl Tracer<'_, '_> {
                     self.webs.wish(web, registers, self.weight, point)?;
                 }
             }
-            self.name(operands, index, first, self.current[operand.value].0, point)?;
+            let web = self.current[operand.value].0;
+            if fixed {
+                self.link_mate(operand.value, web, self.weight / 2)?;
+            }
+            self.name(operands, index, first, web, point)?;
         }
         for (operand, _) in
             operands.iter().zip(marks).filter(|(operand, mark)| operand.is_use() && mark.contains(Mark::RELEASE))
@@ -317,6 +319,10 @@ impl Tracer<'_, '_> {
             if freed && !carries_on {
                 self.webs.link(source, web, Relation::Same, if prefers_tie { self.weight / 2 } else { self.weight })?;
             }
+            if operand.is_tied() && !freed && source != Web::NONE {
+                self.link_mate(operands[index + run].value, source, self.weight / 2)?;
+                self.link_mate(operand.value, web, self.weight)?;
+            }
             self.name(operands, index, first, web, point + 1)?;
             if marks[index].contains(Mark::RELEASE) {
                 self.finish(operand.value, point + 2)?;
@@ -350,6 +356,7 @@ impl Tracer<'_, '_> {
                 wishes: List::EMPTY,
                 links: List::EMPTY,
                 class,
+                parity: self.code.virtuals[value].parity().filter(|_| self.file.pair_moves).unwrap_or(class),
                 suitable: class,
                 heat: 0,
                 traffic: 0,
@@ -358,19 +365,24 @@ impl Tracer<'_, '_> {
                 home: Register::NONE,
                 promised: Register::NONE,
             })?;
-            if let Some(&lower) = self.lower_mates.get(value) {
-                let web_of = |mate: Virtual| self.current.get(mate).and_then(|(web, _)| web.some());
-                let pair = web_of(lower)
-                    .map(|lower| (lower, web))
-                    .or(web_of(self.code.virtuals[value].upper_mate).map(|upper| (web, upper)));
-                if let Some((lower, upper)) = pair {
-                    self.webs.link(lower, upper, Relation::Above, self.weight / 2)?;
-                }
-            }
+            self.link_mate(value, web, self.weight / 2)?;
         }
         self.current[value] = (web, point);
+        if self.file.pair_moves {
+            self.latest[value] = web;
+        }
         self.open.push(value)?;
         Ok(web)
+    }
+
+    /// A copy of `value` would be cheaper by `weight` if it lay beside its mate.
+    fn link_mate(&mut self, value: Virtual, web: Web, weight: u32) -> Result {
+        let info = self.code.virtuals[value];
+        match self.latest.get(info.mate).and_then(|mate| mate.some()).filter(|&mate| mate != web) {
+            Some(mate) if info.is_upper => self.webs.link(mate, web, Relation::Above, weight),
+            Some(mate) => self.webs.link(web, mate, Relation::Above, weight),
+            None => Ok(()),
+        }
     }
 
     fn finish(&mut self, value: Virtual, end: u32) -> Result<Web> {

@@ -249,10 +249,10 @@ impl Costs {
     ) -> impl Iterator<Item = Plan> {
         let factor_bits = u128::BITS - factor.leading_zeros() + u32::from(signed);
         [factor_bits, factor_bits - 1].into_iter().filter_map(move |room| {
-            let width = round_width(&self.facts, room.max(dividend_bits));
+            let width = Some(round_width(&self.facts, room.max(dividend_bits))).filter(|&width| width <= 64)?;
             let (factor, after) = (factor << width.saturating_sub(power), power.saturating_sub(width));
             let adds_dividend = factor >> (width - u32::from(signed)) != 0;
-            let fits = width <= 64 && after < width && factor >> (width + u32::from(!signed)) == 0;
+            let fits = after < width && factor >> (width + u32::from(!signed)) == 0;
             let factor = truncate(factor as u64, width);
             (fits && factor != 0).then_some(Plan { signed, before, width, factor, adds_dividend, after, dividend_bits })
         })

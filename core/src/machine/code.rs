@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::Operand;
+use super::{Operand, Registers};
 use crate::analysis::Graph;
 use crate::ir::{Block, Edge};
 use crate::memory::{Arena, Table, Vec};
@@ -27,8 +27,17 @@ pub struct VirtualInfo {
     pub remake_cost: u8,
     /// For a constant, the instruction that makes it.
     pub maker: Inst,
-    /// The value that would best lie in the next register, with this one in an even register.
-    pub upper_mate: Virtual,
+    /// The value with which it would best share an aligned pair, and whether it is the upper half.
+    pub mate: Virtual,
+    pub is_upper: bool,
+}
+
+impl VirtualInfo {
+    /// The registers that can be its half of a pair, if it has a mate.
+    #[inline]
+    pub fn parity(&self) -> Option<Registers> {
+        self.mate.some().map(|_| if self.is_upper { !Registers::EVEN } else { Registers::EVEN })
+    }
 }
 
 bitflags::bitflags! {
@@ -141,7 +150,14 @@ impl<'a> Code<'a> {
 
     #[inline]
     pub fn add_virtual(&mut self, class: u8, bytes: u8) -> Result<Virtual> {
-        self.virtuals.push(VirtualInfo { class, bytes, remake_cost: 0, maker: Inst::NONE, upper_mate: Virtual::NONE })
+        self.virtuals.push(VirtualInfo {
+            class,
+            bytes,
+            remake_cost: 0,
+            maker: Inst::NONE,
+            mate: Virtual::NONE,
+            is_upper: false,
+        })
     }
 
     /// Makes an instruction that stands in no block yet. They are numbered from 0 as they are made.
@@ -160,6 +176,16 @@ impl<'a> Code<'a> {
     pub fn make_constant(&mut self, maker: Inst, cost: u8) {
         let value = self.operands(maker)[0].value;
         (self.virtuals[value].maker, self.virtuals[value].remake_cost) = (maker, cost.max(1));
+    }
+
+    /// Asks for two values to lie in a pair, unless either has a mate already.
+    pub fn pair(&mut self, lower: Virtual, upper: Virtual) {
+        for (value, mate, is_upper) in [(lower, upper, false), (upper, lower, true)] {
+            let info = &mut self.virtuals[value];
+            if info.mate == Virtual::NONE {
+                (info.mate, info.is_upper) = (mate, is_upper);
+            }
+        }
     }
 
     #[inline]

@@ -84,6 +84,12 @@ impl Registers {
         *self -= Self::only(register);
     }
 
+    /// The other half of each one's aligned pair.
+    #[inline]
+    pub const fn mates(self) -> Self {
+        Self((self.0 & Self::EVEN.0) << 1 | self.0 >> 1 & Self::EVEN.0)
+    }
+
     /// The registers at which a run of `length` lies wholly in the set.
     #[inline]
     pub fn starts_of(self, length: usize) -> Self {

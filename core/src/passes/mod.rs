@@ -16,6 +16,7 @@ mod merge_tails;
 mod narrow;
 mod phi_simplify;
 mod program;
+mod rebase;
 mod schedule;
 mod select_branches;
 pub mod shift_expand;
@@ -52,6 +53,7 @@ pub const ALL: &[&Pass] = &[
     &nary_reassociate::PASS,
     &phi_simplify::PASS,
     &split_gep::PASS,
+    &rebase::PASS,
     &select_branches::PASS,
     &shift_expand::PASS,
     &simplify::PASS,
@@ -121,6 +123,9 @@ pub fn finish<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) ->
     }
     if optimizing && !(context.facts.absolute_addressing && context.goal(function.symbol) == Goal::Speed) {
         context.run(&global_offsets::PASS, function)?;
+    }
+    if optimizing && context.facts.is_narrow() {
+        context.run(&rebase::PASS, function)?;
     }
     Ok(())
 }

@@ -14,7 +14,7 @@ use crate::facts::{Facts, Goal, Level};
 use crate::ir::{Attributes, Convention, Function, Module, Symbol, Type};
 use crate::legalize::Rules;
 use crate::machine::Registers;
-use crate::memory::{Table, Vec};
+use crate::memory::{BitSet, Table, Vec};
 use crate::object::Sink;
 use crate::target::{Backend, Emit};
 use crate::{Result, error};
@@ -31,6 +31,8 @@ pub struct Target<'a> {
     pub listings: Vec<'a, Listing<'a>>,
     freedoms: Vec<'a, Vec<'a, Freedom>>,
     pub(super) summaries: Table<'a, Symbol, Option<Summary>>,
+    /// The functions whose every call is a direct one in this module.
+    pub(super) private: BitSet<'a, Symbol>,
     /// One goal for all runtime routines, so that no job is linked in two versions.
     pub(super) routine_goal: Goal,
     pub(super) shares_prologues: bool,
@@ -53,6 +55,7 @@ impl<'a> Target<'a> {
             listings: Vec::new(arena),
             freedoms: Vec::new(arena),
             summaries: Table::new(arena),
+            private: BitSet::new(arena, 0)?,
             routine_goal: Goal::Speed,
             shares_prologues: false,
             assembly_count: 0,
@@ -61,7 +64,7 @@ impl<'a> Target<'a> {
 
     fn duty(&self, symbol: Symbol, context: &Context<'_, '_>, graph: &CallGraph<'_>) -> Duty {
         let (info, usage) = (&context.module[symbol], graph.usage(symbol));
-        let private = graph.has_only_known_callers(context.module, symbol) && !usage.recursive;
+        let private = self.private.contains(symbol) && !usage.recursive;
         match info.function().map(|function| context.module[function.signature].convention) {
             _ if info.attributes().contains(Attributes::NAKED) => Duty::Naked,
             Some(Convention::AvrSignal) => Duty::Handler { nested: false },
@@ -87,6 +90,10 @@ impl<'a> Backend<'a> for Target<'a> {
 
     fn begin(&mut self, context: &mut Context<'_, 'a>, graph: &CallGraph<'a>) -> Result {
         let functions = graph.callees_first().iter().copied();
+        self.private.grow_to(context.module.symbol_count())?;
+        for symbol in functions.clone().filter(|&symbol| graph.has_only_known_callers(context.module, symbol)) {
+            self.private.insert(symbol);
+        }
         let fast = functions.clone().any(|symbol| context.goal(symbol) == Goal::Speed);
         self.routine_goal = if fast { Goal::Speed } else { Goal::Size };
         let sizeable = |&symbol: &Symbol| {

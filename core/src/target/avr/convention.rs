@@ -47,15 +47,17 @@ pub struct Placement<'a> {
 const MOST_RESULT_BYTES: u32 = 8;
 
 impl<'a> Placement<'a> {
-    pub fn new(module: &Module<'a>, signature: Signature) -> Result<Self> {
+    /// A `private` function, which only this module calls, also takes arguments in r7 to r2.
+    pub fn new(module: &Module<'a>, signature: Signature, private: bool) -> Result<Self> {
         let (info, arena) = (&module[signature], module.arena());
         let mut placement =
             Self { arguments: Vec::new(arena), results: Vec::new(arena), stack_bytes: 0, result_room: None };
-        let mut free = if info.variadic.is_some() { 0 } else { 18 };
+        let lowest = if private { 2 } else { 8 };
+        let mut free = if info.variadic.is_some() { 0 } else { 26 - u32::from(lowest) };
         let mut place = |bytes: u32| {
             if bytes.next_multiple_of(2) <= free {
                 free -= bytes.next_multiple_of(2);
-                return Position::Register(Register(8 + free as u8));
+                return Position::Register(Register(lowest + free as u8));
             }
             (free, placement.stack_bytes) = (0, placement.stack_bytes.saturating_add(bytes));
             Position::Memory(placement.stack_bytes - bytes)

@@ -30,7 +30,7 @@ pub fn simplify(routine: &mut Routine<'_>, layout: &Layout, goal: Goal) -> Resul
         }
         straighten(routine)?;
     }
-    Ok(())
+    if super::hoist::run(routine, goal)? { straighten(routine) } else { Ok(()) }
 }
 
 impl<'a> Routine<'a> {

@@ -14,6 +14,7 @@ mod delay;
 mod expand;
 mod flow;
 mod frame;
+mod hoist;
 mod lower;
 mod node;
 mod peephole;

@@ -83,6 +83,12 @@ pub fn write<'a>(
     writer.drop_unused_labels()
 }
 
+/// Whether a block can be copied, and has at most `words` words.
+fn is_short(body: &Body<'_>, words: u32) -> bool {
+    body.nodes.iter().map(Node::words).sum::<u32>() <= words
+        && body.nodes.iter().all(|node| !matches!(node.work, Work::Item(Item::Inline(_))))
+}
+
 struct Writer<'w, 'a> {
     routine: &'w Routine<'a>,
     entrances: Table<'a, Block, u32>,
@@ -175,7 +181,13 @@ impl<'a> Writer<'_, 'a> {
             Exit::Branch(check) => {
                 let [first, second] = [body.targets[0], body.targets[1]];
                 // If neither falls through, the likelier one takes the quick branch.
-                let flipped = Some(first.to) == next || Some(second.to) != next && second.frequency > first.frequency;
+                let flipped = match (Some(first.to) == next, Some(second.to) == next) {
+                    (false, false) if !original && self.dispatches(body) => {
+                        matches!(self.routine.blocks[first.to].exit, Exit::Table(_))
+                    }
+                    (false, false) => second.frequency > first.frequency,
+                    (falls, _) => falls,
+                };
                 let (check, taken, other) =
                     if flipped { (check.invert(), second.to, first.to) } else { (check, first.to, second.to) };
                 match check.invert() {
@@ -184,7 +196,13 @@ impl<'a> Writer<'_, 'a> {
                     }
                     Check::Skip(skip) => self.put(skip.into(), Freedom::Fixed).and_then(|()| self.jump(taken))?,
                 }
-                if Some(other) != next {
+                if !original
+                    && Some(other) != next
+                    && self.dispatches(body)
+                    && matches!(self.routine.blocks[other].exit, Exit::Table(_))
+                {
+                    return self.block(other, following, false);
+                } else if Some(other) != next {
                     self.jump(other)?;
                 }
             }
@@ -216,12 +234,19 @@ impl<'a> Writer<'_, 'a> {
         )
     }
 
+    /// Whether a block checks a range, and then goes through a table with little more ado.
+    fn dispatches(&self, body: &Body<'_>) -> bool {
+        let is_table = |to: &Body<'_>| matches!(to.exit, Exit::Table(_)) && is_short(to, 4);
+        !self.target.device.has_eijmp() && body.targets.iter().any(|way| is_table(&self.routine.blocks[way.to]))
+    }
+
     fn is_worth_copying(&self, from: &Body<'_>, next: Option<Block>) -> bool {
         let to = &self.routine.blocks[from.targets[0].to];
         let most = match to.exit {
             _ if self.listing.goal == Goal::Size || from.frequency < Frequencies::ENTRY / 4 => return false,
             Exit::Leave(_) => 2,
             Exit::Table(_) if !self.target.device.has_eijmp() => 6,
+            Exit::Branch(_) if self.dispatches(to) => 6,
             Exit::Branch(_)
                 if from.frequency > Frequencies::ENTRY && to.targets.iter().any(|way| Some(way.to) == next) =>
             {
@@ -229,8 +254,7 @@ impl<'a> Writer<'_, 'a> {
             }
             _ => return false,
         };
-        to.nodes.iter().map(Node::words).sum::<u32>() <= most
-            && to.nodes.iter().all(|node| !matches!(node.work, Work::Item(Item::Inline(_))))
+        is_short(to, most)
     }
 
     /// Writes a block and the next, if that is one instruction which the first can skip.

@@ -133,7 +133,8 @@ impl<'a> Selector<'_, 'a> {
             }
         }
 
-        let placement = Placement::new(self.module, signature)?;
+        let placement =
+            Placement::new(self.module, signature, callee.is_some_and(|callee| self.target.private.contains(callee)))?;
         let summary =
             callee.and_then(|symbol| self.target.summaries.get(symbol).copied().flatten()).unwrap_or(Summary::UNKNOWN);
         let room = match placement.result_room {

@@ -392,8 +392,8 @@ impl<'a> Emitter<'a> {
     pub fn pair_up(&mut self, bytes: &[Virtual]) {
         for &[low, high] in bytes.as_chunks().0 {
             let variable = |byte: Virtual| byte != Virtual::NONE && !self.code.is_constant(byte);
-            if variable(low) && variable(high) && low != high && self.code.virtuals[low].upper_mate == Virtual::NONE {
-                self.code.virtuals[low].upper_mate = high;
+            if variable(low) && variable(high) && low != high {
+                self.code.pair(low, high);
             }
         }
     }

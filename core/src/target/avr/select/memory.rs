@@ -60,8 +60,9 @@ impl Selector<'_, '_> {
         let note = |later: &mut crate::memory::Map<'_, Value, Outlook>, offset: Offset, needed: bool| {
             let outlook = later.or_insert(offset.root, Outlook::NOTHING)?;
             (outlook.lowest, outlook.highest) = (outlook.lowest.min(offset.bytes), outlook.highest.max(offset.bytes));
-            outlook.needs_above |= needed && offset.bytes > 0;
-            outlook.needs_below |= needed && offset.bytes < 0;
+            if needed {
+                outlook.needed = Some(outlook.needed.map_or(offset.bytes, |lowest| lowest.min(offset.bytes)));
+            }
             Ok::<_, crate::Error>(())
         };
         for value in function
@@ -128,7 +129,7 @@ impl Selector<'_, '_> {
         if let Op::Address(symbol, start) = self.function.op(offset.root) {
             return self.symbol_address(symbol, start.wrapping_add(offset.bytes));
         }
-        let cursor = self.cursor(offset.root)?;
+        let cursor = if offset.bytes == 0 { self.origin(offset.root)? } else { self.cursor(offset.root)? };
         let cursor = self.move_cursor(offset.root, cursor, offset.bytes)?;
         Ok(cursor.bytes.into_iter().collect())
     }
@@ -199,7 +200,7 @@ impl Selector<'_, '_> {
         }
         if end == cursor.offset
             && start < 0
-            && outlook.highest <= start + if outlook.needs_below { count } else { 0 }
+            && outlook.highest <= start + if outlook.needed.is_some() { count } else { 0 }
             && order != Some(true)
         {
             return Ok((
@@ -216,16 +217,11 @@ impl Selector<'_, '_> {
         let spent = outlook.lowest == i32::MAX
             && self.plan.uses[root] == 1
             && self.function.block_of(root) == self.emitter.block();
-        if start == cursor.offset
-            && order != Some(false)
-            && (outlook.needs_above && outlook.lowest >= end || spent && self.plan.uses[pointer] == 1)
-        {
+        let advances = outlook.needed.is_some_and(|needed| needed != 0) && outlook.lowest >= end;
+        if start == cursor.offset && order != Some(false) && (advances || spent && self.plan.uses[pointer] == 1) {
             return Ok((
-                Transfer {
-                    keeps_pointer: !spent || outlook.needs_above,
-                    ..Transfer::plain(Site::Rising(cursor.bytes))
-                },
-                outlook.needs_above.then_some((root, end)),
+                Transfer { keeps_pointer: advances, ..Transfer::plain(Site::Rising(cursor.bytes)) },
+                advances.then_some((root, end)),
             ));
         }
         Ok((Transfer::plain(Site::Displaced(cursor.bytes, start - cursor.offset)), None))
@@ -235,7 +231,7 @@ impl Selector<'_, '_> {
         let Some(first) = bytes.iter().position(|&byte| byte != Virtual::NONE) else { return Ok(()) };
         let last = bytes.iter().rposition(|&byte| byte != Virtual::NONE).unwrap_or(first);
         // A stepping pointer must cross the whole value, so only an access that stays put skips bytes.
-        let steps = self.outlooks.get(&value).is_some_and(|outlook| outlook.needs_above || outlook.needs_below);
+        let steps = self.outlooks.get(&value).is_some_and(|outlook| outlook.needed.is_some());
         let (first, bytes) = if steps { (0, bytes) } else { (first, &mut bytes[first..=last]) };
 
         // A 16-bit register latches its other half when one half is touched.

@@ -83,7 +83,7 @@ pub fn select<'a>(
         dominators: &dominators,
         frequencies: &frequencies,
         plan: Plan::new(function)?,
-        placement: Placement::new(module, signature)?,
+        placement: Placement::new(module, signature, target.private.contains(function.symbol))?,
         frame: Frame::new(function, module, weight)?,
         module,
         emitter: Emitter::new(code),

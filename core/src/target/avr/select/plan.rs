@@ -22,13 +22,12 @@ pub struct Outlook {
     pub lowest: i32,
     /// The highest.
     pub highest: i32,
-    /// Whether a pointer above or below the root will be needed as a value.
-    pub needs_above: bool,
-    pub needs_below: bool,
+    /// The lowest offset of a pointer that will be needed as a value.
+    pub needed: Option<i32>,
 }
 
 impl Outlook {
-    pub const NOTHING: Self = Self { lowest: i32::MAX, highest: i32::MIN, needs_above: false, needs_below: false };
+    pub const NOTHING: Self = Self { lowest: i32::MAX, highest: i32::MIN, needed: None };
 }
 
 pub struct Plan<'a> {
