@@ -22,6 +22,7 @@
 //! ```
 #![warn(missing_docs)]
 
+mod bench;
 mod bus;
 mod chip;
 mod cpu;
@@ -33,6 +34,7 @@ mod peripherals;
 mod profile;
 mod stop;
 
+pub use bench::{Bench, BenchDelay, BenchPin};
 pub use bus::pins::{NotAPin, Pin};
 pub use chip::outside::{I2cDevice, PinChange, SpiDevice};
 pub use firmware::{Firmware, Lines, LoadError, SourceLine, Symbol, Symbols, demangle};

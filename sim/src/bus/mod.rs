@@ -29,6 +29,8 @@ const DEFAULT_FREQUENCY: u64 = 16_000_000;
 #[derive(Clone)]
 pub(crate) struct Analog {
     pub channels: [u32; 16],
+    /// AIN0 and AIN1.
+    pub comparator: [u32; 2],
     pub supply: u32,
     /// The AREF pin.
     pub reference: u32,
@@ -110,7 +112,7 @@ impl Bus {
     pub fn new(eeprom: Vec<u8>, fuses: Vec<u8>) -> Bus {
         let shared = Shared {
             pins: Pins::default(),
-            analog: Analog { channels: [0; 16], supply: 5000, reference: 5000 },
+            analog: Analog { channels: [0; 16], comparator: [0; 2], supply: 5000, reference: 5000 },
             eeprom,
             fuses,
             frequency: DEFAULT_FREQUENCY,
@@ -233,7 +235,6 @@ impl Chip {
         self.bus.activity += u64::from(register.reading == Reading::Live);
         let owner = register.owners.trailing_zeros() as usize;
         let value = self.visit(owner, |peripheral, context| peripheral.read(context, address));
-        self.cpu.data[usize::from(address)] = value;
         self.settle();
         value
     }
@@ -244,7 +245,7 @@ impl Chip {
         self.advance_bus(cycle);
         match register.reading {
             Reading::Stored => {}
-            Reading::Pins(_) => _ = self.read_register(address, cycle),
+            Reading::Pins(_) => self.cpu.data[usize::from(address)] = self.read_register(address, cycle),
             _ => self.visit(register.owners.trailing_zeros() as usize, |peripheral, context| peripheral.show(context)),
         }
     }
@@ -287,7 +288,7 @@ impl Chip {
     pub fn announce(&mut self, notice: Notice, cycle: u64) {
         self.advance_bus(cycle);
         self.bus.activity += 1;
-        self.notify((1 << self.bus.slots.len()) - 1, notice);
+        self.notify_all(notice);
         self.settle();
     }
 
@@ -314,7 +315,7 @@ impl Chip {
         if !self.bus.shared.pins.is_watched(port) {
             self.advance_bus(cycle);
             self.bus.shared.pins.watch(port);
-            self.announce(Notice::InputsChanged, cycle);
+            self.settle();
         }
     }
 
@@ -329,6 +330,10 @@ impl Chip {
         self.bus.visit(index, (&mut self.cpu.data, &mut self.outside), action)
     }
 
+    fn notify_all(&mut self, notice: Notice) {
+        self.notify((1 << self.bus.slots.len()) - 1, notice);
+    }
+
     fn notify(&mut self, slots: u32, notice: Notice) {
         members(slots).for_each(|index| self.visit(index, |peripheral, context| peripheral.notice(context, notice)));
     }
@@ -337,6 +342,9 @@ impl Chip {
     pub fn settle(&mut self) {
         if std::mem::take(&mut self.bus.shared.clocks_changed) {
             (0..self.bus.slots.len()).for_each(|index| self.gate_clock(index));
+        }
+        if self.bus.shared.pins.take_newly_watched() {
+            self.notify_all(Notice::InputsChanged);
         }
         if !self.bus.shared.pins.is_settled() {
             self.settle_pins();

@@ -120,6 +120,7 @@ pub(crate) struct Pins {
     ports: [Port; PORTS],
     /// A bit for each port whose levels may be out of date.
     unsettled: u16,
+    is_newly_watched: bool,
     /// The cycle of the latest change of any level.
     pub changed_at: u64,
 }
@@ -178,7 +179,12 @@ impl Pins {
     }
 
     pub fn watch(&mut self, port: usize) {
-        self.ports[port].is_watched = true;
+        self.is_newly_watched |= !std::mem::replace(&mut self.ports[port].is_watched, true);
+    }
+
+    /// Whether peripherals must be asked again for their next events, because one more port is watched.
+    pub fn take_newly_watched(&mut self) -> bool {
+        std::mem::take(&mut self.is_newly_watched)
     }
 
     pub fn is_settled(&self) -> bool {

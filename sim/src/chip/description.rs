@@ -10,6 +10,8 @@
 //! number FLASH_PAGE 0x80                     sizes, and the base addresses of AVRxt peripherals
 //! ```
 
+use whittle_core::target::avr::device::Device;
+
 use crate::Pin;
 use crate::bus::registers::Bits;
 
@@ -95,6 +97,11 @@ impl Description {
 
     pub fn number(&self, name: &str) -> Option<u32> {
         parse(self.find(Class::Number, name)?.0)
+    }
+
+    /// The size of a flash page. The table's holds only for parts with as much flash as its model.
+    pub fn page_bytes(&self, device: &Device) -> Option<u32> {
+        self.number("FLASH_PAGE").filter(|_| self.number("FLASH") == Some(device.flash_bytes))
     }
 
     /// Finds a name. Datasheets disagree on some, so `names` may list alternatives with `|` between them.

@@ -17,6 +17,7 @@ use crate::{FaultKind, Firmware};
 use description::Description;
 pub(crate) use interrupts::Interrupts;
 use outside::Outside;
+use program_memory::BootSection;
 pub(crate) use sleep::SleepMode;
 
 /// Where AVRxt parts show their fuses and their EEPROM in the data space.
@@ -66,13 +67,15 @@ impl Chip {
         };
         let mut eeprom = firmware.eeprom().to_vec();
         eeprom.resize(device.eeprom_bytes.into(), 0xff);
+        let boot = BootSection::of(&device, &description, firmware.fuses());
+        let boot = boot.filter(|boot| boot.holds_reset && boot.start < firmware.flash().len() as u32);
         let mut chip = Chip {
             device,
             io_offset: device.io_offset(),
             io_end,
             has_long_pc: device.has_eijmp(),
             marker: description.register("GPIOR0").unwrap_or(usual_marker),
-            reset_vector: firmware.start() / 2,
+            reset_vector: boot.map_or(firmware.start(), |boot| boot.start) / 2,
             description,
             cpu: Cpu::new(Stack::new(&device, firmware.static_end())),
             flash: Flash::new(device, firmware.flash(), firmware.exit().map(|address| address / 2)),

@@ -1,6 +1,9 @@
 //! Carries out `spm` and the special forms of `lpm`, as the self-programming unit directs.
 
+use whittle_core::target::avr::device::Device;
+
 use super::Chip;
+use super::description::Description;
 use crate::peripherals::Notice;
 
 /// What `lpm` reads in place of flash, for a few cycles after SPMCSR asks for it.
@@ -8,6 +11,27 @@ use crate::peripherals::Notice;
 pub(crate) enum LpmDiversion {
     Fuses,
     Signature,
+}
+
+/// The end of flash, from which `spm` works. Addresses are in bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct BootSection {
+    /// As the fuses choose, and without them the largest.
+    pub start: u32,
+    /// Below this, pages are programmed while the CPU runs.
+    pub application_end: u32,
+    /// Whether the fuses have the chip start there.
+    pub holds_reset: bool,
+}
+
+impl BootSection {
+    pub fn of(device: &Device, description: &Description, fuses: &[u8]) -> Option<BootSection> {
+        let largest = description.page_bytes(device).and(description.number("LARGEST_BOOT"))?;
+        // The high fuse has BOOTSZ in bits 2 and 1, and BOOTRST in bit 0.
+        let fuse = fuses.get(1).copied().unwrap_or(1);
+        let end = device.flash_bytes;
+        Some(BootSection { start: end - (largest >> (fuse >> 1 & 3)), application_end: end - largest, holds_reset: fuse & 1 == 0 })
+    }
 }
 
 /// A change to one page of flash.
@@ -21,7 +45,7 @@ pub(crate) struct PageChange {
 
 impl Chip {
     pub fn store_program_memory(&mut self, pc: u32, address: u32, end: u64) {
-        if self.description.register("SPMCSR").is_none() {
+        if self.description.register("SPMCSR").and(self.description.page_bytes(&self.device)).is_none() {
             return self.outside.warn("self-programming is not modelled on this part");
         }
         let address = address % self.device.flash_bytes;

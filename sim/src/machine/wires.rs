@@ -1,9 +1,19 @@
 //! What a test bench connects to a machine: pins, serial lines, voltages and bus devices.
 
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
 use super::Machine;
 use crate::bus::pins::{Driver, PORTS};
+use crate::chip::outside::AttachedSpi;
 use crate::peripherals::Notice;
-use crate::{Pin, PinChange};
+use crate::peripherals::twi::HostAction;
+use crate::{I2cDevice, Pin, PinChange, SpiDevice, Stop};
+
+/// A byte and its acknowledgement at 100 kHz.
+const I2C_BYTE_TIME: Duration = Duration::from_micros(90);
+/// How long the chip may hold the clock low, as in SMBus.
+const I2C_TIMEOUT: Duration = Duration::from_millis(35);
 
 /// Serial lines. USARTs are counted from 0 in the order of their numbers, so the ATmega32U4's only one is 0.
 impl Machine {
@@ -79,5 +89,84 @@ impl Machine {
     /// Takes the changes recorded so far, in order of time.
     pub fn take_pin_changes(&mut self) -> Vec<PinChange> {
         self.chip.outside.pin_changes.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+}
+
+/// Voltages, all in millivolts. Inputs start at 0, and the supply and AREF at 5,000.
+impl Machine {
+    /// Sets the voltage on the ADC's input `ADCn`.
+    ///
+    /// # Panics
+    /// If the channel is above 15.
+    pub fn set_adc_input(&mut self, channel: usize, millivolts: u32) {
+        self.analog().channels[channel] = millivolts;
+    }
+
+    /// Sets AVCC and the voltage on the AREF pin.
+    pub fn set_adc_references(&mut self, supply: u32, reference: u32) {
+        let analog = self.analog();
+        (analog.supply, analog.reference) = (supply, reference);
+    }
+
+    /// Sets the voltages on AIN0 and AIN1.
+    pub fn set_comparator_inputs(&mut self, positive: u32, negative: u32) {
+        self.analog().comparator = [positive, negative];
+        self.inputs_changed();
+    }
+
+    fn analog(&mut self) -> &mut crate::bus::Analog {
+        self.chip.advance_bus(self.cycles());
+        &mut self.chip.bus.shared.analog
+    }
+}
+
+/// SPI and I2C.
+impl Machine {
+    /// Connects a device that takes part in transfers while `select` is low, or in all of them if there is no such pin.
+    pub fn attach_spi(&mut self, select: Option<Pin>, device: impl SpiDevice + 'static) {
+        self.chip.outside.spi.push(AttachedSpi { select, device: Box::new(device) });
+    }
+
+    /// Connects a device at a seven-bit address, in place of any that is there.
+    pub fn attach_i2c(&mut self, address: u8, device: impl I2cDevice + 'static) {
+        self.chip.outside.i2c.insert(address, Box::new(device));
+    }
+
+    /// As SPI master, exchanges one byte in no time. `None` unless the chip is a slave with its SS pin low.
+    pub fn spi_exchange(&mut self, byte: u8) -> Option<u8> {
+        self.ask(Notice::SpiFromHost(byte))
+    }
+
+    /// As I2C master at 100 kHz, writes to the chip while it runs. Says whether the address and all bytes were acknowledged.
+    pub fn i2c_write(&mut self, address: u8, bytes: &[u8]) -> Result<bool, Stop> {
+        let mut is_acknowledged = self.i2c_act(HostAction::Address(address << 1))?.is_some();
+        for &byte in bytes {
+            is_acknowledged = is_acknowledged && self.i2c_act(HostAction::Write(byte))?.is_some();
+        }
+        self.i2c_act(HostAction::Stop)?;
+        Ok(is_acknowledged)
+    }
+
+    /// As I2C master at 100 kHz, reads from the chip while it runs. `None` if the address was not acknowledged.
+    pub fn i2c_read(&mut self, address: u8, count: NonZeroUsize) -> Result<Option<Vec<u8>>, Stop> {
+        if self.i2c_act(HostAction::Address(address << 1 | 1))?.is_none() {
+            return Ok(None);
+        }
+        let read = |index| Ok(self.i2c_act(HostAction::Read { is_last: index == count.get() })?.unwrap_or(0xff));
+        (1..=count.get()).map(read).collect::<Result<_, _>>().map(Some)
+    }
+
+    /// One step of a transaction, and then the wait for the chip to let go of the clock.
+    fn i2c_act(&mut self, action: HostAction) -> Result<Option<u8>, Stop> {
+        self.run_for(I2C_BYTE_TIME)?;
+        let reply = self.ask(Notice::I2cFromHost(action));
+        let holds_clock = self.chip.description.field("TWINT");
+        self.run_until(I2C_TIMEOUT, |machine| !holds_clock.is_some_and(|flag| flag.is_set(&machine.chip.cpu.data)))?;
+        Ok(reply)
+    }
+
+    fn ask(&mut self, notice: Notice) -> Option<u8> {
+        self.chip.announce(notice, self.cycles());
+        self.chip.bus.shared.reply.take()
     }
 }

@@ -1,8 +1,19 @@
 //! The peripherals, each written once and placed on a chip by that chip's [`Description`].
 
+mod adc;
+mod comparator;
+mod eeprom;
 mod gpio;
+mod pin_interrupts;
+mod self_programming;
+mod spi;
+mod system;
+mod timer;
+pub(crate) mod twi;
 mod unmodelled;
 mod usart;
+mod watchdog;
+mod xt_port;
 
 use dyn_clone::DynClone;
 use whittle_core::target::avr::device::Device;
@@ -90,6 +101,10 @@ pub(crate) enum Notice {
         address: u32,
         word: u16,
     },
+    /// The host, as master, clocks a byte in. The reply is the byte clocked out.
+    SpiFromHost(u8),
+    /// The reply is the byte read, or for other actions is present if the chip acknowledges.
+    I2cFromHost(twi::HostAction),
     /// Bytes that are still being sent should be delivered now.
     Flush,
 }
@@ -159,6 +174,45 @@ impl Outlet {
     }
 }
 
+/// The four cycles in which a protected change is allowed, and the bits that show them.
+#[derive(Clone, Copy)]
+struct Unlock {
+    bits: Bits,
+    closes_at: Option<u64>,
+}
+
+impl Unlock {
+    const CYCLES: u64 = 4;
+
+    fn new(bits: Bits) -> Unlock {
+        Unlock { bits, closes_at: None }
+    }
+
+    fn open(&mut self, context: &mut Context) {
+        self.closes_at = Some(context.now + Self::CYCLES + 1);
+        self.bits.set(context.io, true);
+    }
+
+    fn is_open(&self) -> bool {
+        self.closes_at.is_some()
+    }
+
+    /// Says whether it was open.
+    fn close(&mut self, context: &mut Context) -> bool {
+        self.closes_at.take().map(|_| self.bits.set(context.io, false)).is_some()
+    }
+
+    fn advance(&mut self, context: &mut Context) {
+        if self.next_event() <= context.now {
+            self.close(context);
+        }
+    }
+
+    fn next_event(&self) -> u64 {
+        self.closes_at.unwrap_or(NEVER)
+    }
+}
+
 /// A chip's peripherals, fresh from reset.
 #[derive(Default)]
 pub(crate) struct Built {
@@ -196,6 +250,10 @@ impl Builder<'_> {
         self.sources.push(Source { vector, flag, enable, is_cleared_on_entry: false });
     }
 
+    fn hidden_flag(&mut self) -> Bits {
+        self.built.registers.new_hidden_flag()
+    }
+
     fn listen(&mut self, pin: Pin) {
         self.built.listeners[pin.port()] |= 1 << self.built.slots.len();
     }
@@ -211,7 +269,18 @@ impl Builder<'_> {
 pub(crate) fn build(device: &Device, chip: &Description, io: &mut Data, shared: &mut Shared) -> Built {
     let builder = &mut Builder { device, chip, io, shared, built: Built::default(), sources: Vec::new() };
     gpio::place(builder);
+    xt_port::place(builder);
+    pin_interrupts::place(builder);
+    timer::place(builder);
     usart::place(builder);
+    spi::place(builder);
+    twi::place(builder);
+    adc::place(builder);
+    comparator::place(builder);
+    eeprom::place(builder);
+    watchdog::place(builder);
+    self_programming::place(builder);
+    system::place(builder);
     unmodelled::place(builder);
     std::mem::take(&mut builder.built)
 }

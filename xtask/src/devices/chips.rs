@@ -65,6 +65,7 @@ pub fn describe(text: &str) -> Result<String> {
     }
     let flash = || elements(device, "memory-segment").filter(|segment| segment.attribute("type") == Some("flash"));
     lines.insert(format!("number FLASH_PAGE {:#x}", attribute(flash().next().context("no flash")?, "pagesize")?));
+    lines.insert(format!("number FLASH {:#x}", attribute(flash().next().context("no flash")?, "size")?));
     let signature = elements(device, "property").filter(|property| name_of(*property).starts_with("SIGNATURE"));
     for property in signature {
         lines.insert(format!("number {} {:#x}", name_of(property), attribute(property, "value")?));
