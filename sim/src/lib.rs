@@ -38,7 +38,7 @@ pub use bench::{Bench, BenchDelay, BenchPin};
 pub use bus::pins::{NotAPin, Pin};
 pub use chip::outside::{I2cDevice, PinChange, SpiDevice};
 pub use firmware::{Firmware, Lines, LoadError, SourceLine, Symbol, Symbols, demangle};
-pub use machine::{Action, Engine, Machine, Snapshot, Step};
+pub use machine::{Access, Action, Engine, Machine, Snapshot, Step};
 pub use profile::{Chain, FunctionCost, InstructionCost, Profile};
 pub use stop::{FaultKind, Stop};
 pub use whittle_core::target::avr::device::Device;

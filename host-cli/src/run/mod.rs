@@ -1,11 +1,15 @@
 //! `whittle run`: simulates firmware, with its first USART as standard input and output.
 
+mod defmt;
 mod flame_graph;
+mod gdb;
 mod input;
 mod profile;
 mod program;
 mod report;
 mod session;
+mod trace;
+mod waveform;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -50,6 +54,15 @@ pub struct Arguments {
     /// Treat `sleep` with interrupts off as an exit with status 0
     #[arg(long)]
     sleep_exits: bool,
+    /// Write the level of every pin as a waveform
+    #[arg(long, value_name = "OUT.vcd")]
+    vcd: Option<PathBuf>,
+    /// Wait for avr-gdb on this port of 127.0.0.1; 0 takes any free port
+    #[arg(long, value_name = "PORT")]
+    gdb: Option<u16>,
+    /// Pass the USART's bytes on as they are, even if the firmware uses defmt
+    #[arg(long)]
+    raw_output: bool,
     /// Print every instruction and what it changes, on standard error
     #[arg(long)]
     trace: bool,
@@ -75,7 +88,11 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
     let program = load(arguments).map_err(failed)?;
     let mut machine = power_up(arguments, &program).map_err(failed)?;
     let mut session = Session::new(arguments, &program, &mut machine).map_err(failed)?;
-    let stop = session.run(&mut machine).map_err(failed)?;
+    let stop = match arguments.gdb {
+        Some(port) => gdb::serve(port, &mut session, &mut machine),
+        None => session.run(&mut machine),
+    };
+    let stop = stop.map_err(failed)?;
     let profile = session.finish(&mut machine).map_err(failed)?;
 
     if let Some(profile) = &profile {

@@ -23,6 +23,10 @@ impl Program {
         &self.file.name
     }
 
+    pub fn bytes(&self) -> &[u8] {
+        &self.file.bytes
+    }
+
     pub fn symbols(&self) -> &Symbols {
         self.firmware.symbols()
     }

@@ -1,45 +1,48 @@
 //! Runs a machine in slices, and between them passes on what it has produced.
 
-use std::fmt::{Display, Write as _};
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use whittle_sim::{Action, Machine, Profile, Step, Stop};
+use whittle_sim::{Machine, Profile, Step, Stop};
 
-use super::Arguments;
 use super::input::StandardInput;
 use super::program::Program;
+use super::trace::Trace;
+use super::waveform::Waveform;
+use super::{Arguments, defmt};
 use crate::failure::Failure;
 
 /// About a millisecond of the host's time.
 const SLICE_CYCLES: u64 = 1 << 22;
-/// Short enough for a trace to be written in pieces of a few megabytes.
-const TRACED_SLICE_CYCLES: u64 = 1 << 15;
+/// Short enough for a trace or a waveform to be written in pieces of a few megabytes.
+const RECORDED_SLICE_CYCLES: u64 = 1 << 15;
 const REALTIME_SLICE: Duration = Duration::from_millis(2);
+
+/// Is shown each step, and may end the slice with [`Stop::Condition`].
+pub type Watcher<'a> = &'a mut dyn FnMut(&Machine, Step) -> ControlFlow<()>;
 
 pub struct Session<'a> {
     arguments: &'a Arguments,
     program: &'a Program,
     input: StandardInput,
+    log: Option<defmt::Decoder>,
     profile: Option<Profile<'a>>,
     trace: Option<Trace>,
+    waveform: Option<Waveform>,
     warnings_shown: usize,
     /// The moment that simulated time is counted from.
     started: Instant,
 }
 
-/// The text of a trace that is not written yet, and the state that its next line is compared with.
-#[derive(Default)]
-struct Trace {
-    text: String,
-    registers: [u8; 32],
-    sreg: u8,
-}
-
 pub fn warn(message: impl Display) {
     // With standard error closed there is nowhere left to complain.
     _ = writeln!(io::stderr(), "warning: {message}");
+}
+
+fn cannot_write(what: impl Display) -> impl FnOnce(io::Error) -> Failure {
+    move |error| Failure::new(format!("cannot write {what}: {error}"))
 }
 
 impl<'a> Session<'a> {
@@ -50,103 +53,104 @@ impl<'a> Session<'a> {
             machine.feed_usart(0, move || input.next_byte());
         }
         let is_profiled = arguments.profile || arguments.listing.is_some() || arguments.flame_graph.is_some();
+        let waveform =
+            arguments.vcd.as_ref().map(|path| Waveform::create(path, machine).map_err(cannot_write(path.display())));
         Ok(Session {
             arguments,
             program,
             input,
+            log: if arguments.raw_output { None } else { defmt::Decoder::for_firmware(program.bytes()) },
             profile: is_profiled.then(|| Profile::new(program.symbols())),
             trace: arguments.trace.then(Trace::default),
+            waveform: waveform.transpose()?,
             warnings_shown: 0,
             started: Instant::now(),
         })
     }
 
+    /// Runs to the end.
     pub fn run(&mut self, machine: &mut Machine) -> Result<Stop, Failure> {
-        let limit = self.arguments.max_cycles.unwrap_or(u64::MAX);
-        let slice = match self.arguments {
-            Arguments { realtime: true, .. } => machine.cycles_in(REALTIME_SLICE),
-            Arguments { trace: true, .. } => TRACED_SLICE_CYCLES,
-            _ => SLICE_CYCLES,
-        };
         loop {
-            let stop = self.run_slice(machine, slice.min(limit.saturating_sub(machine.cycles())));
-            self.pass_on(machine)?;
-            match stop {
-                Stop::CycleLimit if machine.cycles() < limit => {}
-                Stop::EndlessLoop | Stop::EndlessSleep if self.input.wait() => {
-                    self.started = Instant::now().checked_sub(machine.elapsed()).unwrap_or(self.started);
+            match self.run_slice(machine, None)? {
+                None => {}
+                Some(Stop::EndlessLoop | Stop::EndlessSleep) if self.input.wait() => self.resume_clock(machine),
+                Some(stop @ (Stop::EndlessLoop | Stop::EndlessSleep)) => {
+                    // Timers go on driving pins, and that may be what the waveform was asked for.
+                    while self.waveform.is_some()
+                        && self.arguments.max_cycles.is_some_and(|limit| machine.cycles() < limit)
+                    {
+                        let outcome = machine.run_cycles(self.slice_cycles(machine));
+                        self.pass_on(machine)?;
+                        if let Err(other) = outcome {
+                            return Ok(other);
+                        }
+                    }
+                    return Ok(stop);
                 }
-                _ => return Ok(stop),
-            }
-            if self.arguments.realtime {
-                std::thread::sleep(machine.elapsed().saturating_sub(self.started.elapsed()));
+                Some(stop) => return Ok(stop),
             }
         }
+    }
+
+    /// Runs for a moment. `None` if there is more to do.
+    pub fn run_slice(&mut self, machine: &mut Machine, mut watcher: Option<Watcher>) -> Result<Option<Stop>, Failure> {
+        let cycles = self.slice_cycles(machine);
+        let stop = if self.profile.is_none() && self.trace.is_none() && watcher.is_none() {
+            machine.run(cycles)
+        } else {
+            machine.run_observed(cycles, |machine, step| {
+                self.profile.iter_mut().for_each(|profile| profile.record(machine, step));
+                self.trace.iter_mut().for_each(|trace| trace.record(machine, step, self.program));
+                watcher.as_mut().map_or(ControlFlow::Continue(()), |watcher| watcher(machine, step))
+            })
+        };
+        self.pass_on(machine)?;
+        if self.arguments.realtime {
+            std::thread::sleep(machine.elapsed().saturating_sub(self.started.elapsed()));
+        }
+        Ok(Some(stop).filter(|&stop| stop != Stop::CycleLimit || self.slice_cycles(machine) == 0))
+    }
+
+    /// Forgives the time that the simulation has stood still.
+    pub fn resume_clock(&mut self, machine: &Machine) {
+        self.started = Instant::now().checked_sub(machine.elapsed()).unwrap_or(self.started);
     }
 
     /// Delivers what is still on its way, and gives the profile if one was asked for.
     pub fn finish(mut self, machine: &mut Machine) -> Result<Option<Profile<'a>>, Failure> {
         machine.flush_usarts();
         self.pass_on(machine)?;
+        print(&self.log.map(defmt::Decoder::finish).unwrap_or_default())?;
+        self.waveform.map_or(Ok(()), |waveform| waveform.finish(machine)).map_err(cannot_write("the waveform"))?;
         Ok(self.profile)
     }
 
-    fn run_slice(&mut self, machine: &mut Machine, cycles: u64) -> Stop {
-        if self.profile.is_none() && self.trace.is_none() {
-            return machine.run(cycles);
-        }
-        machine.run_observed(cycles, |machine, step| {
-            self.observe(machine, step);
-            ControlFlow::Continue(())
-        })
-    }
-
-    fn observe(&mut self, machine: &Machine, step: Step) {
-        if let Some(profile) = &mut self.profile {
-            profile.record(machine, step);
-        }
-        if let Some(trace) = &mut self.trace {
-            trace.record(machine, step, self.program);
-        }
+    fn slice_cycles(&self, machine: &Machine) -> u64 {
+        let slice = if self.trace.is_some() || self.waveform.is_some() { RECORDED_SLICE_CYCLES } else { SLICE_CYCLES };
+        let slice = if self.arguments.realtime { slice.min(machine.cycles_in(REALTIME_SLICE)) } else { slice };
+        self.arguments.max_cycles.map_or(slice, |limit| slice.min(limit.saturating_sub(machine.cycles())))
     }
 
     fn pass_on(&mut self, machine: &mut Machine) -> Result<(), Failure> {
         if let Some(trace) = &mut self.trace {
-            let written = io::stderr().write_all(std::mem::take(&mut trace.text).as_bytes());
-            written.map_err(|error| Failure::new(format!("cannot write the trace: {error}")))?;
+            io::stderr().write_all(std::mem::take(&mut trace.text).as_bytes()).map_err(cannot_write("the trace"))?;
+        }
+        if let Some(waveform) = &mut self.waveform {
+            waveform.extend(machine).map_err(cannot_write("the waveform"))?;
         }
         machine.warnings()[self.warnings_shown..].iter().for_each(warn);
         self.warnings_shown = machine.warnings().len();
 
-        let output = machine.take_usart_output(0);
         (1..machine.usart_count()).for_each(|other| drop(machine.take_usart_output(other)));
-        let mut out = io::stdout().lock();
-        let written = out.write_all(&output).and_then(|()| out.flush());
-        written.map_err(|error| Failure::new(format!("cannot write the firmware's output: {error}")))
+        let output = machine.take_usart_output(0);
+        match &mut self.log {
+            Some(log) => print(&log.decode(&output)),
+            None => print(&output),
+        }
     }
 }
 
-impl Trace {
-    fn record(&mut self, machine: &Machine, step: Step, program: &Program) {
-        let what = match step.action {
-            Action::Instruction => program.disassemble(machine, step.address),
-            Action::Interrupt(vector) => format!("(interrupt {vector})"),
-            Action::Sleep => format!("(asleep for {} cycles)", step.cycles),
-            Action::Reset => "(reset)".into(),
-        };
-        let (cycle, place) = (machine.cycles() - step.cycles, program.symbols().describe(step.address));
-        let mut line = format!("{cycle:>10} {:#07x} {place:<28} {what:<24}", step.address);
-        for (number, (new, old)) in machine.registers().iter().zip(self.registers).enumerate() {
-            if *new != old {
-                _ = write!(line, " r{number}={new:#04x}");
-            }
-        }
-        if machine.sreg() != self.sreg {
-            let flags = "ITHSVNZC".chars().enumerate();
-            line.push(' ');
-            line.extend(flags.map(|(index, flag)| if machine.sreg() << index & 0x80 != 0 { flag } else { '-' }));
-        }
-        (self.registers, self.sreg) = (*machine.registers(), machine.sreg());
-        self.text.extend([line.trim_end(), "\n"]);
-    }
+fn print(bytes: &[u8]) -> Result<(), Failure> {
+    let mut out = io::stdout().lock();
+    out.write_all(bytes).and_then(|()| out.flush()).map_err(cannot_write("the firmware's output"))
 }

@@ -30,7 +30,11 @@ impl BootSection {
         // The high fuse has BOOTSZ in bits 2 and 1, and BOOTRST in bit 0.
         let fuse = fuses.get(1).copied().unwrap_or(1);
         let end = device.flash_bytes;
-        Some(BootSection { start: end - (largest >> (fuse >> 1 & 3)), application_end: end - largest, holds_reset: fuse & 1 == 0 })
+        Some(BootSection {
+            start: end - (largest >> (fuse >> 1 & 3)),
+            application_end: end - largest,
+            holds_reset: fuse & 1 == 0,
+        })
     }
 }
 

@@ -33,27 +33,15 @@ const HORIZON: u64 = 24;
 /// With fewer cycles left than this, entering translated code does not pay.
 const SHORTEST_ENTRY: u64 = HORIZON + 32;
 
-/// When translation starts.
-#[derive(Clone, Copy)]
-pub(crate) struct Eagerness {
-    /// Short runs never map any memory for code.
-    pub warm_up_cycles: u64,
-    /// How often an address is reached before a trace is made for it.
-    pub visits: u8,
-}
-
-impl Default for Eagerness {
-    fn default() -> Self {
-        Eagerness { warm_up_cycles: 20_000, visits: 24 }
-    }
-}
-
+/// Runs shorter than this never map any memory for code.
+const WARM_UP_CYCLES: u64 = 20_000;
+/// How often an address is reached before a trace is made for it.
+const HOT_VISITS: u8 = 24;
 /// The heat of an address where no trace can start.
 const UNTRANSLATABLE: u8 = u8::MAX;
 
 #[derive(Default)]
 pub(crate) struct Jit {
-    pub eagerness: Eagerness,
     /// `None` inside means that the host refuses executable memory.
     cache: Option<Option<Cache>>,
 }
@@ -72,10 +60,9 @@ struct Cache {
 
 impl Jit {
     /// Runs until the cycle count reaches `deadline`, or until a pause other than a jump.
-    pub fn run(&mut self, chip: &mut Chip, deadline: u64) -> Outcome {
-        let cycles = chip.cpu.progress.cycles;
-        if cycles < self.eagerness.warm_up_cycles {
-            return chip.interpret::<false>(deadline.min(self.eagerness.warm_up_cycles));
+    pub fn run(&mut self, chip: &mut Chip, deadline: u64, is_eager: bool) -> Outcome {
+        if chip.cpu.progress.cycles < WARM_UP_CYCLES && !is_eager {
+            return chip.interpret::<false>(deadline.min(WARM_UP_CYCLES));
         }
         let cache = self.cache.get_or_insert_with(|| Cache::new(chip));
         let Some(cache) = cache.as_mut().filter(|_| chip.bus.shared.lpm_diversion.is_none()) else {
@@ -85,7 +72,7 @@ impl Jit {
             cache.clear(chip);
         }
         while chip.cpu.progress.cycles + SHORTEST_ENTRY <= deadline {
-            let Some(entry) = cache.entry(chip, self.eagerness.visits) else {
+            let Some(entry) = cache.entry(chip, if is_eager { 0 } else { HOT_VISITS }) else {
                 match chip.interpret::<true>(deadline) {
                     Err(Pause::Jumped) => continue,
                     outcome => return outcome,

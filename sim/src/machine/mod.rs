@@ -1,5 +1,6 @@
 //! The simulator as its users see it: building a machine, running it, and looking at its processor.
 
+mod access;
 mod backtrace;
 mod idle;
 mod run;
@@ -17,6 +18,7 @@ use crate::cpu::Cpu;
 use crate::cpu::flash::Flash;
 use crate::peripherals::Notice;
 use crate::{Firmware, LoadError, Stop};
+pub use access::Access;
 use run::WhenStuck;
 pub use run::{Action, Step};
 
@@ -28,6 +30,8 @@ pub enum Engine {
     /// Translates hot code to the host's own on x86-64. Other hosts interpret.
     #[default]
     Jit,
+    /// Translates all code when it is first reached. That is slower, and serves to test the translator.
+    EagerJit,
     /// Interprets everything.
     Interpreter,
 }
@@ -37,7 +41,7 @@ pub struct Machine {
     pub(crate) chip: Chip,
     engine: Engine,
     #[cfg(target_arch = "x86_64")]
-    pub(crate) jit: crate::jit::Jit,
+    jit: crate::jit::Jit,
     sleep_exits: bool,
 }
 

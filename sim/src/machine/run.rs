@@ -144,7 +144,9 @@ impl Machine {
     fn run_engine(&mut self, deadline: u64) -> Outcome {
         match self.engine {
             #[cfg(target_arch = "x86_64")]
-            super::Engine::Jit => self.jit.run(&mut self.chip, deadline),
+            super::Engine::Jit | super::Engine::EagerJit => {
+                self.jit.run(&mut self.chip, deadline, self.engine == super::Engine::EagerJit)
+            }
             _ => self.chip.interpret::<false>(deadline),
         }
     }

@@ -66,7 +66,8 @@ pub(super) fn place(builder: &mut Builder) -> Option<()> {
     let (data, control, input_select) = (chip.register("ADC")?, chip.register("ADCSRA")?, chip.field("MUX")?);
     let is_tiny = chip.field("REFS2").is_some();
     let trigger_select = Bits::new(chip.register("ADCSRB")?, if chip.field("OCF4D").is_some() { 0x0f } else { 0x07 });
-    let triggers = if is_tiny { TINY_TRIGGERS } else { MEGA_TRIGGERS }.split(' ').map(|name| Some(chip.field(name)?.bit(0)));
+    let triggers =
+        if is_tiny { TINY_TRIGGERS } else { MEGA_TRIGGERS }.split(' ').map(|name| Some(chip.field(name)?.bit(0)));
     builder.interrupt(chip.vector("ADC")?, Bits::new(control, DONE), chip.field("ADIE")?);
     builder.claim(control).protect(CONVERTING);
     builder.claim(trigger_select.register());
@@ -111,7 +112,12 @@ impl Adc {
         let (sample, end) = if std::mem::replace(&mut self.is_warm, true) { timing } else { FIRST_CONVERSION };
         let upper = self.upper_inputs.map_or(0, |bit| bit.get(context.io) << 5);
         let settings = (context.get(self.multiplexer), self.input_select.get(context.io) | upper);
-        self.conversion = Some(Conversion { settings, sample_at: start + sample * divisor / 2, sample: None, end: start + end * divisor / 2 });
+        self.conversion = Some(Conversion {
+            settings,
+            sample_at: start + sample * divisor / 2,
+            sample: None,
+            end: start + end * divisor / 2,
+        });
         Bits::new(self.control, CONVERTING).set(context.io, true);
     }
 
@@ -148,7 +154,9 @@ impl Adc {
 
 impl Peripheral for Adc {
     fn advance(&mut self, context: &mut Context) {
-        let Some(mut conversion) = self.conversion.filter(|conversion| conversion.sample_at <= context.now) else { return };
+        let Some(mut conversion) = self.conversion.filter(|conversion| conversion.sample_at <= context.now) else {
+            return;
+        };
         let sample = *conversion.sample.get_or_insert_with(|| self.measure(context, conversion.settings));
         self.conversion = Some(conversion).filter(|conversion| context.now < conversion.end);
         if self.conversion.is_none() {
@@ -161,7 +169,8 @@ impl Peripheral for Adc {
     }
 
     fn next_event(&self, _context: &Context) -> u64 {
-        self.conversion.map_or(NEVER, |conversion| if conversion.sample.is_some() { conversion.end } else { conversion.sample_at })
+        self.conversion
+            .map_or(NEVER, |conversion| if conversion.sample.is_some() { conversion.end } else { conversion.sample_at })
     }
 
     fn read(&mut self, context: &mut Context, address: u16) -> u8 {
@@ -171,7 +180,8 @@ impl Peripheral for Adc {
     }
 
     fn show(&self, context: &mut Context) {
-        context.put_word(self.data, self.result << if context.get(self.multiplexer) & LEFT_ADJUST != 0 { 6 } else { 0 });
+        context
+            .put_word(self.data, self.result << if context.get(self.multiplexer) & LEFT_ADJUST != 0 { 6 } else { 0 });
     }
 
     fn written(&mut self, context: &mut Context, write: Write) {
@@ -196,7 +206,10 @@ impl Peripheral for Adc {
             Notice::Sleeping(SleepMode::NoiseReduction) => self.start(context, CONVERSION),
             Notice::FlagsChanged => {
                 let is_triggering = self.trigger(context).is_some_and(|flag| flag.is_set(context.io));
-                if !std::mem::replace(&mut self.was_triggering, is_triggering) && is_triggering && self.conversion.is_none() {
+                if !std::mem::replace(&mut self.was_triggering, is_triggering)
+                    && is_triggering
+                    && self.conversion.is_none()
+                {
                     self.prescaler_origin = context.now + TRIGGER_DELAY;
                     self.start(context, TRIGGERED_CONVERSION);
                 }

@@ -20,7 +20,11 @@ struct Comparator {
 
 pub(super) fn place(builder: &mut Builder) -> Option<()> {
     let register = builder.chip.register("ACSR")?;
-    builder.interrupt(builder.chip.vector("ANALOG_COMP|ANA_COMP")?, Bits::new(register, FLAG), Bits::new(register, INTERRUPT_ON));
+    builder.interrupt(
+        builder.chip.vector("ANALOG_COMP|ANA_COMP")?,
+        Bits::new(register, FLAG),
+        Bits::new(register, INTERRUPT_ON),
+    );
     builder.claim(register).protect(OUTPUT);
     builder.add(Comparator { register }, "");
     Some(())

@@ -117,7 +117,8 @@ impl Peripheral for PinInterrupts {
         for index in 0..self.external.len() {
             let External { pin, sense, flag, .. } = self.external[index];
             let sense = sense.get(context.io);
-            let is_wanted = sense == ANY_EDGE || sense != LOW_LEVEL && context.shared.pins.is_high(pin) == (sense == RISING_EDGE);
+            let is_wanted =
+                sense == ANY_EDGE || sense != LOW_LEVEL && context.shared.pins.is_high(pin) == (sense == RISING_EDGE);
             if notice.changes(pin) && is_wanted {
                 self.raise_at(context.now + EXTERNAL_DELAY, flag);
             }

@@ -54,7 +54,8 @@ impl SelfProgramming {
             FILL_BUFFER => self.buffer[((address % bytes) & !1) as usize..][..2].copy_from_slice(&word.to_le_bytes()),
             CLEAR_BUFFER => self.buffer.fill(0xff),
             ERASE_PAGE | WRITE_PAGE => {
-                let contents = (command == WRITE_PAGE).then(|| std::mem::replace(&mut self.buffer, vec![0xff; bytes as usize]));
+                let contents =
+                    (command == WRITE_PAGE).then(|| std::mem::replace(&mut self.buffer, vec![0xff; bytes as usize]));
                 context.shared.page_change = Some(PageChange { address: address - address % bytes, contents, bytes });
                 let cycles = context.microseconds(PAGE_MICROSECONDS);
                 if self.boot.is_some_and(|boot| address < boot.application_end) {
@@ -96,7 +97,9 @@ impl Peripheral for SelfProgramming {
 
     fn written(&mut self, context: &mut Context, write: Write) {
         let command = write.value & COMMAND;
-        if self.busy_until.is_none() && [FILL_BUFFER, ERASE_PAGE, WRITE_PAGE, FUSES, CLEAR_BUFFER, SIGNATURE].contains(&command) {
+        if self.busy_until.is_none()
+            && [FILL_BUFFER, ERASE_PAGE, WRITE_PAGE, FUSES, CLEAR_BUFFER, SIGNATURE].contains(&command)
+        {
             self.unlock.open(context);
             context.put(self.control, context.get(self.control) & !COMMAND | command);
             // Without a boot section, this command needs no `spm`.

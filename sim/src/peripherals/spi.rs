@@ -50,7 +50,17 @@ pub(super) fn place(builder: &mut Builder) -> Option<()> {
     builder.claim(status).protect(!DOUBLE_SPEED).reading(Reading::Repeatable).flags = 0;
     builder.claim(data).protect(0xff).reading(Reading::Live);
     builder.listen(select);
-    let spi = Spi { control, status, data, pins, outlets: Default::default(), select, shift_register: 0, transfer: None, seen: 0 };
+    let spi = Spi {
+        control,
+        status,
+        data,
+        pins,
+        outlets: Default::default(),
+        select,
+        shift_register: 0,
+        transfer: None,
+        seen: 0,
+    };
     builder.add(spi, "PRSPI");
     Some(())
 }
@@ -88,7 +98,8 @@ impl Peripheral for Spi {
         if context.now >= start + HALF_BITS * half_bit {
             self.transfer = None;
             let pins = &context.shared.pins;
-            let selected = context.outside.spi.iter_mut().filter(|attached| attached.select.is_none_or(|pin| !pins.is_high(pin)));
+            let selected =
+                context.outside.spi.iter_mut().filter(|attached| attached.select.is_none_or(|pin| !pins.is_high(pin)));
             let byte = selected.fold(0xff, |line, attached| line & attached.device.transfer(self.shift_register));
             self.receive(context, byte);
         }
@@ -116,8 +127,10 @@ impl Peripheral for Spi {
             if self.transfer.is_some() {
                 return Bits::new(self.status, COLLISION).set(context.io, true);
             }
-            let divisor = [4, 16, 64, 128][usize::from(context.get(self.control) & 3)] >> (context.get(self.status) & DOUBLE_SPEED);
-            (self.shift_register, self.transfer) = (write.value, Some(Transfer { start: context.now, half_bit: divisor / 2 }));
+            let divisor = [4, 16, 64, 128][usize::from(context.get(self.control) & 3)]
+                >> (context.get(self.status) & DOUBLE_SPEED);
+            (self.shift_register, self.transfer) =
+                (write.value, Some(Transfer { start: context.now, half_bit: divisor / 2 }));
         }
         self.transfer = self.transfer.filter(|_| self.is_master(context));
         self.drive_pins(context);
@@ -131,7 +144,11 @@ impl Peripheral for Spi {
                 self.receive(context, byte);
             }
             // Another master has taken the bus.
-            _ if notice.changes(self.select) && is_selected && !context.shared.pins.is_output(self.select) && self.is_master(context) => {
+            _ if notice.changes(self.select)
+                && is_selected
+                && !context.shared.pins.is_output(self.select)
+                && self.is_master(context) =>
+            {
                 Bits::new(self.control, MASTER).set(context.io, false);
                 Bits::new(self.status, DONE).set(context.io, true);
                 self.transfer = None;

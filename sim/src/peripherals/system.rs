@@ -30,7 +30,9 @@ pub(super) fn place(builder: &mut Builder) {
         builder.claim(select.register()).protect(select.mask | change.mask);
         builder.add(VectorSelect { select, unlock: Unlock::new(change), boot_start: boot.start }, "");
     }
-    if let (Some(request), Some(causes), Some(controller)) = (chip.register("RSTCTRL.SWRR"), chip.register("RSTCTRL.RSTFR"), chip.number("CPUINT")) {
+    if let (Some(request), Some(causes), Some(controller)) =
+        (chip.register("RSTCTRL.SWRR"), chip.register("RSTCTRL.RSTFR"), chip.number("CPUINT"))
+    {
         builder.built.registers.entry(causes).flags(0xff);
         builder.built.registers.entry(controller as u16 + 1).protect(0xff);
         builder.claim(request).protect(0xff);

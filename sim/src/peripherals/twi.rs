@@ -47,7 +47,9 @@ pub(crate) enum HostAction {
     /// A start condition, and an address with its direction bit.
     Address(u8),
     Write(u8),
-    Read { is_last: bool },
+    Read {
+        is_last: bool,
+    },
     Stop,
 }
 
@@ -57,8 +59,13 @@ enum Role {
     /// Master, with the address still to send.
     Started,
     /// Master. The device is absent if none answered.
-    Master { device: Option<u8>, is_reading: bool },
-    SlaveReceiver { general_call: u8 },
+    Master {
+        device: Option<u8>,
+        is_reading: bool,
+    },
+    SlaveReceiver {
+        general_call: u8,
+    },
     SlaveSender,
 }
 
@@ -154,10 +161,15 @@ impl Twi {
             }
             (HostAction::Write(byte), Role::SlaveReceiver { general_call }) => {
                 context.put(self.base + DATA, byte);
-                (stay_if(is_willing), code::SLAVE_RECEIVED + general_call + refusal(is_willing), is_willing.then_some(0))
+                (
+                    stay_if(is_willing),
+                    code::SLAVE_RECEIVED + general_call + refusal(is_willing),
+                    is_willing.then_some(0),
+                )
             }
             (HostAction::Read { is_last }, Role::SlaveSender) => {
-                let code = if is_last || is_willing { code::SLAVE_SENT + refusal(!is_last) } else { code::SLAVE_SENT_LAST };
+                let code =
+                    if is_last || is_willing { code::SLAVE_SENT + refusal(!is_last) } else { code::SLAVE_SENT_LAST };
                 (stay_if(is_willing && !is_last), code, Some(context.get(self.base + DATA)))
             }
             (HostAction::Stop, Role::SlaveReceiver { .. }) => (Role::Idle, code::SLAVE_STOPPED, None),

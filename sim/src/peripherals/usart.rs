@@ -402,11 +402,15 @@ impl Peripheral for Usart {
         sending.min(self.arriving.map_or(NEVER, arriving)).min(self.host_ready.unwrap_or(NEVER))
     }
 
-    fn read(&mut self, context: &mut Context, address: u16) -> u8 {
-        let byte = self.received.pop_front().map_or(context.get(address), |first| first.data as u8);
+    fn read(&mut self, context: &mut Context, _address: u16) -> u8 {
+        let byte = self.received.pop_front().map_or(0, |first| first.data as u8);
         self.show_received(context);
         self.notice(context, Notice::InputsChanged);
         byte
+    }
+
+    fn show(&self, context: &mut Context) {
+        context.put(self.layout.receive, self.received.front().map_or(0, |first| first.data as u8));
     }
 
     fn written(&mut self, context: &mut Context, write: Write) {

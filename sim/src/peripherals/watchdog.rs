@@ -40,7 +40,10 @@ pub(super) fn place(builder: &mut Builder) -> Option<()> {
     let is_always_on = builder.shared.fuses.get(1).is_some_and(|fuse| fuse & ALWAYS_ON == 0);
     let guards_prescaler = is_always_on || chip.register("WDTCR").is_none();
     let unlock = Unlock::new(Bits::new(control, CHANGE));
-    builder.add(Watchdog { control, has_reset, is_always_on, guards_prescaler, unlock, restarted_at: 0, times_out_at: NEVER }, "");
+    builder.add(
+        Watchdog { control, has_reset, is_always_on, guards_prescaler, unlock, restarted_at: 0, times_out_at: NEVER },
+        "",
+    );
     Some(())
 }
 
@@ -94,7 +97,9 @@ impl Peripheral for Watchdog {
         match notice {
             Notice::WatchdogRestarted => self.restarted_at = context.now,
             // The next time-out resets the chip, unless the handler asks for another interrupt.
-            Notice::Served if self.will_reset(context.io) => Bits::new(self.control, INTERRUPT_ON).set(context.io, false),
+            Notice::Served if self.will_reset(context.io) => {
+                Bits::new(self.control, INTERRUPT_ON).set(context.io, false)
+            }
             Notice::Served | Notice::Reset => {}
             _ => return,
         }

@@ -45,7 +45,8 @@ pub(super) fn place(builder: &mut Builder) {
 
 fn place_one(builder: &mut Builder, index: usize) -> Option<()> {
     let (chip, letter) = (builder.chip, char::from(b'A' + index as u8));
-    let (base, virtual_base) = (chip.number(&format!("PORT{letter}"))? as u16, chip.number(&format!("VPORT{letter}"))? as u16);
+    let (base, virtual_base) =
+        (chip.number(&format!("PORT{letter}"))? as u16, chip.number(&format!("VPORT{letter}"))? as u16);
     let is_armed = builder.hidden_flag();
     builder.level_interrupt(chip.vector(&format!("PORT{letter}_PORT"))?, Bits::new(base + INTFLAGS, 0xff), is_armed);
     let own = (DIR..=INTFLAGS).chain(PINCTRL..PINCTRL + 8).map(|offset| (base + offset, offset));
@@ -72,7 +73,8 @@ impl Port {
             (0..8).fold(0, |pins, bit| pins | u8::from(test(context.get(self.base + PINCTRL + bit))) << bit)
         };
         self.senses = std::array::from_fn(|sense| pins_where(&|control| usize::from(control & SENSE) == sense));
-        (self.pull_ups, self.inverted) = (pins_where(&|control| control & PULL_UP != 0), pins_where(&|control| control & INVERT != 0));
+        (self.pull_ups, self.inverted) =
+            (pins_where(&|control| control & PULL_UP != 0), pins_where(&|control| control & INVERT != 0));
         let is_armed = self.pins_sensing(0) | self.pins_sensing(INPUT_OFF) != 0xff;
         self.is_armed.set(context.io, is_armed);
         if is_armed {
@@ -83,7 +85,8 @@ impl Port {
     /// Sets the flags for the pins that have `changed` and for low levels, and copies all to the virtual port.
     fn update(&self, context: &mut Context, changed: u8) {
         let high = context.shared.pins.levels(self.index) ^ self.inverted;
-        let edges = self.pins_sensing(BOTH_EDGES) | self.pins_sensing(RISING) & high | self.pins_sensing(FALLING) & !high;
+        let edges =
+            self.pins_sensing(BOTH_EDGES) | self.pins_sensing(RISING) & high | self.pins_sensing(FALLING) & !high;
         let flags = context.get(self.base + INTFLAGS) | edges & changed | self.pins_sensing(LOW_LEVEL) & !high;
         context.put(self.base + INTFLAGS, flags);
         for (address, offset) in (self.virtual_base..).zip(VIRTUAL) {

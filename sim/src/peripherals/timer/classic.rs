@@ -97,7 +97,12 @@ pub(super) fn place(builder: &mut Builder, number: u8) -> Option<()> {
 
     let mut flags = classic_flags(builder, number, &['A', 'B', 'C'][..channels.len()])?;
     let capture = register("ICR", "").and_then(|register| {
-        let flag = classic_interrupt(builder, &format!("ICF{number}"), &format!("ICIE{number}"), &format!("TIMER{number}_CAPT"))?;
+        let flag = classic_interrupt(
+            builder,
+            &format!("ICF{number}"),
+            &format!("ICIE{number}"),
+            &format!("TIMER{number}_CAPT"),
+        )?;
         flags.push((flag, 0));
         Some(Capture { register, flag, pin: pin("ICP"), due: None })
     });
@@ -182,7 +187,8 @@ impl ClassicTimer {
             *causes = if limit == Limit::Capture { event::TOP } else { 0 };
         }
         for (index, channel) in self.channels.iter().enumerate() {
-            let may_toggle = index == 0 && (limit == Limit::CompareA || (mode, limit) == (Mode::FastPwm, Limit::Capture));
+            let may_toggle =
+                index == 0 && (limit == Limit::CompareA || (mode, limit) == (Mode::FastPwm, Limit::Capture));
             counter.waveforms[index] = match context.get(self.control_a) >> (6 - 2 * index) & 3 {
                 output @ 2.. if mode != Mode::Plain => Waveform::Pulse(output == 2),
                 1 if mode != Mode::Plain && !may_toggle => Waveform::None,
@@ -291,7 +297,9 @@ impl Peripheral for ClassicTimer {
             self.set_word(context, write.address, write.value);
         } else if self.capture.is_some() && self.holds_word(write.address - 1) {
             return self.temp = write.value;
-        } else if write.address == self.prescaler_reset.register() && (write.value | write.old) & self.prescaler_reset.mask != 0 {
+        } else if write.address == self.prescaler_reset.register()
+            && (write.value | write.old) & self.prescaler_reset.mask != 0
+        {
             self.prescaler_origin = context.now;
             self.prescaler_reset.set(context.io, write.sets(self.prescaler_reset) && write.value & HOLD_PRESCALER != 0);
         }

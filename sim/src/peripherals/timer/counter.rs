@@ -154,7 +154,9 @@ impl Counter {
             self.skip(plain);
             ticks += u64::from(plain) + 1;
             let latest = self.tick();
-            if latest & events != 0 || (0..CHANNELS).any(|channel| is_shown[channel] && self.outputs[channel] != outputs[channel]) {
+            if latest & events != 0
+                || (0..CHANNELS).any(|channel| is_shown[channel] && self.outputs[channel] != outputs[channel])
+            {
                 return Some(ticks);
             }
             periods += u32::from(latest & event::BOTTOM != 0);
@@ -169,7 +171,11 @@ impl Counter {
         }
         let mut plain = if self.is_falling { self.count.saturating_sub(1) } else { self.mask - self.count };
         let mut stop_at = |point: u16| {
-            plain = plain.min(if self.is_falling { self.count.wrapping_sub(point) } else { point.wrapping_sub(self.count) });
+            plain = plain.min(if self.is_falling {
+                self.count.wrapping_sub(point)
+            } else {
+                point.wrapping_sub(self.count)
+            });
         };
         stop_at(self.top());
         for (value, waveform) in self.values.into_iter().zip(self.waveforms) {
@@ -203,7 +209,9 @@ impl Counter {
             };
         } else {
             self.count = if is_at_top || old == self.mask { 0 } else { old + 1 };
-            events |= when(is_at_top, event::TOP) | when(old == self.mask, event::WRAPPED) | when(self.count == 0, event::BOTTOM);
+            events |= when(is_at_top, event::TOP)
+                | when(old == self.mask, event::WRAPPED)
+                | when(self.count == 0, event::BOTTOM);
         }
         if events & self.latch != 0 {
             self.take_buffers();
@@ -248,7 +256,8 @@ mod tests {
         counter.buffers = std::array::from_fn(|_| random.bool().then(|| random.u16(..16)));
         counter.latch = [0, event::TOP, event::BOTTOM][random.usize(..3)];
         counter.is_match_blocked = random.bool();
-        let waveforms = [None, ToggleOnMatch, OnMatch(true), Pulse(true), Pulse(false), WhileBelow(true), WhileBelowOrFull(false)];
+        let waveforms =
+            [None, ToggleOnMatch, OnMatch(true), Pulse(true), Pulse(false), WhileBelow(true), WhileBelowOrFull(false)];
         counter.waveforms = std::array::from_fn(|_| waveforms[random.usize(..waveforms.len())]);
         (0..CHANNELS).for_each(|channel| counter.shape(channel, 0));
         counter

@@ -55,13 +55,25 @@ pub(super) fn place(builder: &mut Builder, number: u8) -> Option<()> {
     let field = |name: &str, suffix: &str| chip.field(&format!("{name}{number}{suffix}"));
     let register = |name: &str, suffix: &str| chip.register(&format!("{name}{number}{suffix}"));
     let channels = ["A", "B", "D"].into_iter().map_while(|letter| {
-        let names = [format!("TC{number}.OC{letter}|TC1.OC1{letter}"), format!("TC{number}._OC{letter}|TC1.OC1{letter}INV")];
+        let names =
+            [format!("TC{number}.OC{letter}|TC1.OC1{letter}"), format!("TC{number}._OC{letter}|TC1.OC1{letter}INV")];
         let (pwm, output_mode, force) = (field("PWM", letter)?, field("COM", letter)?, field("FOC", letter)?);
-        Some(Channel { register: register("OCR", letter)?, output_mode, pwm, force, pins: names.map(|name| chip.pin(&name)) })
+        Some(Channel {
+            register: register("OCR", letter)?,
+            output_mode,
+            pwm,
+            force,
+            pins: names.map(|name| chip.pin(&name)),
+        })
     });
     let channels = Some(Vec::from_iter(channels)).filter(|channels| !channels.is_empty())?;
     let ten_bit = register("TC", "H").and_then(|high| {
-        Some(TenBit { high, mode: field("WGM", "")?, shadow: register("TCCR", "C")?, pll_frequency: chip.register("PLLFRQ")? })
+        Some(TenBit {
+            high,
+            mode: field("WGM", "")?,
+            shadow: register("TCCR", "C")?,
+            pll_frequency: chip.register("PLLFRQ")?,
+        })
     });
     let (count, period, pll_control) = (register("TCNT", "")?, register("OCR", "C")?, chip.register("PLLCSR")?);
     let (clock_select, prescaler_reset) = (field("CS", "")?, field("PSR", "")?);
@@ -188,7 +200,8 @@ impl Peripheral for HighSpeedTimer {
             None if write.address == self.count => self.timer.counter.count = word,
             None if write.address == self.pll_control && (write.value ^ write.old) & PLL_ON != 0 => {
                 Bits::new(self.pll_control, PLL_LOCKED).set(context.io, false);
-                self.locks_at = (write.value & PLL_ON != 0).then(|| context.now + context.microseconds(LOCK_MICROSECONDS));
+                self.locks_at =
+                    (write.value & PLL_ON != 0).then(|| context.now + context.microseconds(LOCK_MICROSECONDS));
             }
             None => {}
         }

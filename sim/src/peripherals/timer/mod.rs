@@ -45,7 +45,11 @@ impl Clock {
 
     fn ticks_by(self, time: u64) -> u64 {
         let elapsed = time - self.origin;
-        if self.ticks == 1 { elapsed / self.cycles } else { (u128::from(elapsed) * u128::from(self.ticks) / u128::from(self.cycles)) as u64 }
+        if self.ticks == 1 {
+            elapsed / self.cycles
+        } else {
+            (u128::from(elapsed) * u128::from(self.ticks) / u128::from(self.cycles)) as u64
+        }
     }
 
     /// The time of the tick that comes `ticks` after `time`.
@@ -70,7 +74,14 @@ struct Timer {
 
 impl Timer {
     fn new(mask: u16, flags: Vec<(Bits, u8)>) -> Timer {
-        Timer { counter: Counter::new(mask), clock: None, counted_until: 0, flags, pins: Default::default(), outlets: Default::default() }
+        Timer {
+            counter: Counter::new(mask),
+            clock: None,
+            counted_until: 0,
+            flags,
+            pins: Default::default(),
+            outlets: Default::default(),
+        }
     }
 
     fn advance(&mut self, context: &mut Context) {
@@ -131,10 +142,14 @@ fn classic_interrupt(builder: &mut Builder, flag: &str, enable: &str, vector: &s
 
 /// Places a classic timer's overflow interrupt and then those of its channels, and gives their flags.
 fn classic_flags(builder: &mut Builder, number: u8, letters: &[char]) -> Option<Vec<(Bits, u8)>> {
-    let overflow = classic_interrupt(builder, &format!("TOV{number}"), &format!("TOIE{number}"), &format!("TIMER{number}_OVF"))?;
+    let overflow =
+        classic_interrupt(builder, &format!("TOV{number}"), &format!("TOIE{number}"), &format!("TIMER{number}_OVF"))?;
     let matches = letters.iter().enumerate().filter_map(|(channel, letter)| {
         let (flag, enable) = (format!("OCF{number}{letter}"), format!("OCIE{number}{letter}"));
-        Some((classic_interrupt(builder, &flag, &enable, &format!("TIMER{number}_COMP{letter}"))?, counter::event::matched(channel)))
+        Some((
+            classic_interrupt(builder, &flag, &enable, &format!("TIMER{number}_COMP{letter}"))?,
+            counter::event::matched(channel),
+        ))
     });
     Some(std::iter::once((overflow, counter::event::WRAPPED)).chain(matches).collect())
 }

@@ -63,7 +63,8 @@ pub(super) fn place(builder: &mut Builder) -> Option<()> {
     let flag = |mask| Bits::new(base + INTFLAGS, mask);
     let matches = (0..CHANNELS).map(|channel| (flag(0x10 << channel), event::matched(channel)));
     let low = Timer::new(0xffff, [(flag(0x01), event::BOTTOM)].into_iter().chain(matches).collect());
-    let mut timer = TimerA { base, halves: [low, Timer::new(0xff, vec![(flag(0x02), event::BOTTOM)])], route, control: 0 };
+    let mut timer =
+        TimerA { base, halves: [low, Timer::new(0xff, vec![(flag(0x02), event::BOTTOM)])], route, control: 0 };
     timer.clear();
     builder.add(timer, "");
     Some(())
@@ -164,7 +165,11 @@ impl Peripheral for TimerA {
 
     fn read(&mut self, context: &mut Context, address: u16) -> u8 {
         self.show(context);
-        if self.is_split() || address < self.base + CNT { context.get(address) } else { xt_word_read(context, self.base + TEMP, address) }
+        if self.is_split() || address < self.base + CNT {
+            context.get(address)
+        } else {
+            xt_word_read(context, self.base + TEMP, address)
+        }
     }
 
     fn show(&self, context: &mut Context) {

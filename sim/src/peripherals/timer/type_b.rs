@@ -50,7 +50,10 @@ pub(super) fn place(builder: &mut Builder, number: u8) -> Option<()> {
     builder.claim(base + STATUS).protect(0xff);
     (CNT..CCMP + 2).for_each(|offset| _ = builder.claim(base + offset).reading(Reading::Live));
     let pins = ["", "_ALT"].map(|route| chip.pin(&format!("TCB{number}.WO0{route}")));
-    builder.add(TimerB { base, timer_a, timer: Timer::new(0xffff, vec![(flag, event::TOP)]), compare: 0, route, pins }, "");
+    builder.add(
+        TimerB { base, timer_a, timer: Timer::new(0xffff, vec![(flag, event::TOP)]), compare: 0, route, pins },
+        "",
+    );
     Some(())
 }
 
@@ -78,7 +81,8 @@ impl TimerB {
             (counter.mask, counter.values[PERIOD]) = (0xffff, self.compare);
             (counter.waveforms[0], counter.outputs[0]) = (Waveform::None, settings & INITIAL_OUTPUT != 0);
         }
-        self.timer.pins[0][0] = self.pins[usize::from(self.route.get(context.io))].filter(|_| settings & OUTPUT_ON != 0);
+        self.timer.pins[0][0] =
+            self.pins[usize::from(self.route.get(context.io))].filter(|_| settings & OUTPUT_ON != 0);
         self.timer.drive_pins(context);
     }
 }
