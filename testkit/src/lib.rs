@@ -2,6 +2,7 @@
 //!
 //! Everything here panics on failure, with the seed or the program in its message.
 
+pub mod avr;
 mod library;
 pub mod random;
 
@@ -22,16 +23,28 @@ pub const POINTER_WIDTHS: [Architecture; 3] = [Architecture::Avr, Architecture::
 
 /// Lends `work` a roomy arena, and panics with the diagnostic if it fails.
 pub fn with_arena<T>(work: impl FnOnce(&Arena) -> Result<T>) -> T {
-    let mut buffer = Box::new_uninit_slice(64 << 20);
+    try_with_arena(work).unwrap_or_else(|message| panic!("{message}"))
+}
+
+/// As [`with_arena`], but it gives the diagnostic.
+pub fn try_with_arena<T>(work: impl FnOnce(&Arena) -> Result<T>) -> std::result::Result<T, String> {
+    let mut buffer = Box::new_uninit_slice(256 << 20);
     let arena = Arena::new(&mut buffer).expect("the buffer holds an arena");
-    work(arena).unwrap_or_else(|error| panic!("{}", arena.diagnostic(error)))
+    work(arena).map_err(|error| arena.diagnostic(error).to_string())
+}
+
+/// The seeds for a property test: the first `usual`, or the range that `WHITTLE_SEEDS=FIRST..END` names.
+pub fn seeds(usual: u64) -> Range<u64> {
+    let Ok(text) = std::env::var("WHITTLE_SEEDS") else { return 0..usual };
+    let range = text.split_once("..").and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
+    range.expect("WHITTLE_SEEDS is FIRST..END")
 }
 
 /// What a run of `test` shows to the world.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outcome {
     pub checksum: u64,
-    /// Each volatile access, in words.
+    /// Each byte of each volatile access, in words.
     pub volatile: Vec<String>,
 }
 
@@ -43,9 +56,11 @@ struct Observer<'o, 'a> {
 impl Environment for Observer<'_, '_> {
     fn volatile(&mut self, Volatile { place: (symbol, offset), is_write, bytes }: Volatile<'_>) {
         let name = symbol.some().map_or("".into(), |symbol| String::from_utf8_lossy(self.module[symbol].name));
-        // The bits of a pointer depend on the layout.
-        let bytes = if name.starts_with("pointer") { &[] } else { bytes };
-        self.volatile.push(format!("{} {name}+{offset} {bytes:02x?}", if is_write { "write" } else { "read" }));
+        for (offset, &byte) in (offset..).zip(bytes) {
+            // The bits of a pointer depend on the layout.
+            let byte = if name.starts_with("pointer") { 0 } else { byte };
+            self.volatile.push(format!("{} {name}+{offset} {byte:02x}", if is_write { "write" } else { "read" }));
+        }
     }
 
     fn call(&mut self, name: &[u8], arguments: &[u128], memory: &mut Memory<'_>) -> Option<u128> {

@@ -84,9 +84,7 @@ fn update<'f, 'a>(
         let shifted = code.binary(Op::LShr, whole, position)?;
         code.resize(shifted, ty.bits(), false)
     };
-    // A torn first read only costs one more round.
-    let guess =
-        code.builder().load(word, pointer, Access { ordering: Ordering::NotAtomic, volatile: true, ..access })?;
+    let guess = code.builder().load(word, pointer, Access { ordering: Ordering::Monotonic, ..access })?;
     let [found] = code.repeat(
         [guess],
         |code, [expected]| {

@@ -1,9 +1,13 @@
 //! Tests of the core through its public interface.
 
 mod assembler;
+mod interpret;
 mod isa;
+mod legalize;
 mod link;
 mod listing;
+mod random_avr;
 mod scalar;
+mod shifts;
 mod text;
 mod toolchain;

@@ -178,13 +178,14 @@ impl Step {
                 }
             }
             Strategy::Multiply => {
-                let power = 1 + 2 * self.mask.count_ones();
+                let power = 2 + 2 * self.mask.count_ones();
                 let around = match self.kind {
                     Kind::Left => 1,
                     Kind::Right => 5,
                     _ => 7 + 2 * self.bytes,
                 };
-                Cost { quarters: 4 * (power + around + 3 * self.bytes), words: power + around + 2 * self.bytes }
+                let product = 4 * self.bytes - 1;
+                Cost { quarters: 4 * (power + around + product), words: power + around + product - self.bytes }
             }
             _ => match instructions(self.kind, self.mask, self.width) {
                 1 => Cost { quarters: 8, words: 2 },
@@ -216,13 +217,13 @@ impl Pricing {
                 Strategy::Multiply if !self.multiplier || shape.width() > 64 => return None,
                 Strategy::Halves => {
                     let (distance, rest) = shape.halved();
-                    if self.goal == Goal::Size || distance < 16 || shape.rotates() || shape.width() > 64 {
+                    if self.goal == Goal::Size || distance < 8 || shape.rotates() || shape.width() > 64 {
                         return None;
                     }
                     let (near, far) = (self.cheapest(rest).1, self.cheapest(rest.after(distance)).1);
                     let moves = instructions(shape.kind, distance, shape.width());
                     Cost {
-                        quarters: 14 + (near.quarters + far.quarters) / 2 + 2 * moves,
+                        quarters: 18 + (near.quarters + far.quarters) / 2 + 2 * moves,
                         words: 3 + near.words + far.words + moves,
                     }
                 }
@@ -232,7 +233,7 @@ impl Pricing {
         };
         // Even for speed, a cycle is worth only so many words.
         let weight = |&(_, cost): &(Strategy, Cost)| match self.goal {
-            Goal::Speed => 8 * cost.quarters + cost.words,
+            Goal::Speed => 4 * cost.quarters + cost.words,
             Goal::Size => cost.words << 20 | cost.quarters.min((1 << 20) - 1),
         };
         Strategy::ALL.into_iter().filter_map(price).min_by_key(weight).unwrap_or((Strategy::Loop, Cost::default()))

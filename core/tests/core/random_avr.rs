@@ -1,0 +1,45 @@
+//! Random programs give the interpreter's checksum on the simulator.
+
+use std::panic::catch_unwind;
+
+use whittle_core::ir::Architecture;
+use whittle_testkit::avr::{self, LEVELS};
+use whittle_testkit::random::{self, Options, Shape, Widths};
+use whittle_testkit::{checksum, seeds};
+
+/// Runs each seed at every level on one of `parts`, and lists all the failures.
+fn agree(parts: &[&str], usual: u64, options: Options<'_>) {
+    let mut failures = Vec::new();
+    for seed in seeds(usual) {
+        let (program, part) = (random::program(seed, &options), parts[seed as usize % parts.len()]);
+        let program = random::with_main(&program, checksum(&program));
+        for level in LEVELS {
+            let outcome = catch_unwind(|| avr::run(&program, part, level).map(drop)).unwrap_or(Err("a panic".into()));
+            if let Err(message) = outcome {
+                let path = format!("{}/random-{part}-{seed}.ll", env!("CARGO_TARGET_TMPDIR"));
+                std::fs::write(&path, &program).unwrap();
+                failures.push(format!("{path} -{level:?}: {message}"));
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+const USUAL: Options<'_> = Options::new(Architecture::Avr);
+
+#[test]
+fn on_each_family() {
+    let parts = ["atmega328p", "atmega2560", "atmega1284p", "attiny1634", "atmega4809", "atxmega128a1", "avr128db48"];
+    agree(&parts, 7, Options { statements: 20, ..USUAL });
+}
+
+#[test]
+fn with_floats_and_wide_integers() {
+    agree(&["atmega1284p"], 3, Options { widths: Widths::Wide, floats: true, statements: 20, ..USUAL });
+}
+
+#[test]
+fn with_loops_and_few_free_registers() {
+    let favour = &[Shape::Loop, Shape::Pressure, Shape::Call, Shape::Address, Shape::Access];
+    agree(&["atmega644p"], 4, Options { widths: Widths::Common, favour, statements: 24, ..USUAL });
+}
