@@ -58,9 +58,8 @@ pub fn compress(instruction: &Instruction, distance: i64, is_64_bit: bool) -> Op
         FLW | FSW if is_64_bit => return None,
         LW | SW | FLW | FSW => access(instruction, 4)?,
         LD | SD | FLD | FSD => access(instruction, 8)?,
-        BEQ | BNE if fits(distance, 9) && (first == ZERO || second == ZERO) => {
-            let tested = popular(if first == ZERO { second } else { first })?;
-            0xc001 | u32::from(instruction.opcode == BNE) << 13 | tested << 7 | branch_field(distance)
+        BEQ | BNE if fits(distance, 9) && second == ZERO => {
+            0xc001 | u32::from(instruction.opcode == BNE) << 13 | popular(first)? << 7 | branch_field(distance)
         }
         J if fits(distance, 12) => 0xa001 | jump_field(distance),
         JR if first != ZERO => 0x8002 | full(first) << 7,

@@ -24,6 +24,8 @@ pub mod prepare;
 mod relax;
 pub mod select;
 mod stack;
+#[cfg(test)]
+pub mod testing;
 mod text;
 mod unwind;
 

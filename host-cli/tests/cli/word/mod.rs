@@ -1,0 +1,165 @@
+//! Runs what whittle makes for AArch64 and RISC-V.
+
+mod machine;
+mod signatures;
+
+use std::fs;
+use std::process::Command;
+
+use machine::{AARCH64, ALL, Build, LEVELS, LINUX, RV32IMAC, RV64GC, output};
+
+/// Runs a program that checks itself, from optimised and from raw IR, at every level.
+fn passes_everywhere(test: &str, source: &str) {
+    for machine in ALL {
+        let build = Build::new(test, machine);
+        for front in ["-O0", "-O2"] {
+            let ir = build.ir(test, source, &[front]);
+            LEVELS.into_iter().for_each(|level| drop(build.run_static(&[&build.whittle(&ir, &[level], "o")])));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs clang-22, lld, a RISC-V GCC with picolibc, and QEMU"]
+fn atomics_work_at_every_width() {
+    passes_everywhere("atomics", include_str!("programs/atomics.c"));
+}
+
+#[test]
+#[ignore = "needs clang-22, lld, a RISC-V GCC with picolibc, and QEMU"]
+fn frames_of_every_shape_work_and_unwind() {
+    passes_everywhere("frames", include_str!("programs/frames.c"));
+}
+
+#[test]
+#[ignore = "needs clang-22, lld, a RISC-V GCC with picolibc, and QEMU"]
+fn calls_agree_with_clang_in_both_directions() {
+    for (machine, seed) in ALL.into_iter().zip(1..) {
+        let build = Build::new("signatures", machine);
+        let [callees, callers] = signatures::program(seed, 100, machine.qemu.ends_with("64"));
+        let halves = [build.ir("callees", &callees, &["-O1"]), build.ir("callers", &callers, &["-O1"])];
+        let theirs = halves.each_ref().map(|ir| build.translate(ir, &["-c"], "clang.o"));
+        for (ours, level) in [(0, "-O2"), (1, "-O2"), (0, "-O0"), (1, "-Os")] {
+            build.run_static(&[&build.whittle(&halves[ours], &[level], "o"), &theirs[1 - ours]]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs clang-22, lld, a RISC-V GCC with picolibc, and QEMU"]
+fn copies_and_large_results_agree_with_llvm() {
+    for machine in [AARCH64, RV64GC, RV32IMAC] {
+        let (build, target) = (Build::new("by-value", machine), machine.qemu.trim_start_matches("qemu-"));
+        let (first, second) = include_str!("programs/by_value.ll").split_once("; The other half.").unwrap();
+        let halves = [build.file("first.ll", first), build.file("second.ll", second)];
+        // LLVM has no `va_arg` for AArch64.
+        for ours in [0, 1].into_iter().filter(|&ours| ours == 0 || target != "aarch64") {
+            let theirs = build.translate(&halves[1 - ours], &["-c"], "clang.o");
+            build.run_static(&[&build.whittle(&halves[ours], &["--target", target], "o"), &theirs]);
+        }
+        let [first, second] = halves.map(|half| build.whittle(&half, &["--target", target], "o"));
+        build.run_static(&[&first, &second]);
+    }
+}
+
+#[test]
+#[ignore = "needs clang-22, lld and QEMU"]
+fn static_position_independent_and_shared_links_run() {
+    for (machine, level) in LINUX.into_iter().flat_map(|machine| LEVELS.map(|level| (machine, level))) {
+        let build = Build::new("links", machine);
+        let compile = |name, source, model| build.whittle(&build.ir(name, source, &["-O2", model]), &[level], "o");
+        let library = |model| compile("library", include_str!("programs/library.c"), model);
+        let user = |model| compile("user", include_str!("programs/user.c"), model);
+        for (model, link) in [("-fno-pic", "-static"), ("-fno-pic", "-no-pie"), ("-fPIE", "-pie"), ("-fPIC", "-pie"), ("-fPIC", "-static")] {
+            build.run(&build.link("whole", &[&user(model), &library(model)], &[link]));
+        }
+        let shared = build.link("library.so", &[&library("-fPIC")], &["-shared"]);
+        for (model, link) in [("-fno-pic", "-no-pie"), ("-fPIE", "-pie"), ("-fPIC", "-pie")] {
+            build.run(&build.link("user", &[&user(model), &shared], &[link]));
+        }
+    }
+}
+
+/// A loop whose body takes `steps` stores, with a switch across it.
+fn long_function(steps: u32) -> String {
+    let cases: String = (0..8).map(|case| format!("case {case}: {} break;\n", "sink = round;".repeat(steps as usize / 8 + case))).collect();
+    format!(
+        "volatile int sink, rounds = 10;
+         int main(void) {{
+             int total = 0;
+             for (int round = 0; round < rounds; round++) {{ if (sink & 1) continue; switch (round) {{ {cases} }} total += sink; sink = 0; }}
+             return total != 28;
+         }}"
+    )
+}
+
+#[test]
+#[ignore = "needs clang-22, lld, a RISC-V GCC with picolibc, and QEMU"]
+fn branches_reach_across_long_functions() {
+    for (machine, steps) in [AARCH64, RV32IMAC].into_iter().flat_map(|machine| [200, 10_000, 280_000].map(|steps| (machine, steps))) {
+        let build = Build::new("branches", machine);
+        let ir = build.ir("long", &long_function(steps), &["-O1", "-Xclang", "-disable-llvm-passes"]);
+        build.run_static(&[&build.whittle(&ir, &["-O2"], "o")]);
+    }
+}
+
+#[test]
+#[ignore = "needs clang-22, lld and llvm-objcopy-22"]
+fn assembly_text_assembles_to_the_same_program() {
+    let programs = [include_str!("programs/frames.c"), include_str!("programs/atomics.c"), &long_function(3000)];
+    let joined = [include_str!("programs/library.c"), include_str!("programs/user.c")].concat();
+    for (machine, source) in LINUX.into_iter().flat_map(|machine| programs.into_iter().chain([&*joined]).map(move |source| (machine, source))) {
+        let build = Build::new("text", machine);
+        for (model, link, level) in [("-fno-pic", "-no-pie", "-O2"), ("-fPIC", "-shared", "-Os")] {
+            let ir = build.ir("program", source, &["-O2", model]);
+            let assembled = build.translate(&build.whittle(&ir, &[level, "--emit", "asm"], "s"), &["-c"], "s.o");
+            // The order of the tables that a linker makes follows the order of symbols, so only the code is compared.
+            let [direct, by_text] = [build.whittle(&ir, &[level], "o"), assembled].map(|object| {
+                build.link("linked", &[&object], &[link]);
+                let listing = output(Command::new("llvm-objdump-22").args(["-d", "--no-leading-addr"]).arg(object));
+                let lines = listing.lines().filter(|line| line.starts_with(' ')).map(|line| line.split('<').next().unwrap().to_owned());
+                lines.map(|line| if line.contains("\tb") || line.contains("\tj") { line.split('\t').nth(1).unwrap().to_owned() } else { line }).collect::<Vec<_>>()
+            });
+            assert!(direct.len() > 50);
+            assert_eq!(direct.iter().zip(&by_text).find(|(ours, theirs)| ours != theirs), None, "{machine:?} {model}");
+        }
+    }
+}
+
+/// The assembly text for some IR.
+fn listing(test: &str, target: &str, ir: &str) -> String {
+    let build = Build::new(test, if target == "aarch64" { AARCH64 } else { RV64GC });
+    fs::read_to_string(build.whittle(&build.file("input.ll", ir), &["--target", target, "--emit", "asm"], "s")).unwrap()
+}
+
+#[test]
+fn loads_from_one_global_share_its_address() {
+    let block = |index| {
+        let (offset, next) = (100 * index + 8, index + 1);
+        format!(
+            "b{index}:\n%v{index} = load volatile i32, ptr getelementptr (i8, ptr @table, i64 {offset})
+             %c{index} = icmp eq i32 %v{index}, %key\nbr i1 %c{index}, label %found, label %b{next}\n"
+        )
+    };
+    let blocks: String = (0..5).map(block).collect();
+    let ir = format!("@table = dso_local global [200 x i32] zeroinitializer, align 4\ndefine i32 @find(i32 %key) {{\n{blocks}b5:\nret i32 0\nfound:\nret i32 1\n}}");
+    assert_eq!(listing("shared-base", "aarch64", &ir).matches("adrp").count(), 1);
+    assert_eq!(listing("shared-base", "riscv64", &ir).matches("%hi").count(), 1);
+}
+
+#[test]
+fn a_single_load_folds_its_offset_into_the_relocation() {
+    let ir = "@table = dso_local global [200 x i32] zeroinitializer, align 4
+              define i32 @get() {\n%v = load i32, ptr getelementptr (i8, ptr @table, i64 408)\nret i32 %v\n}";
+    assert!(listing("folded", "aarch64", ir).contains("get:\n\tadrp x0, table+408\n\tldr w0, [x0, :lo12:table+408]\n\tret\n"));
+    assert!(listing("folded", "riscv64", ir).contains("get:\n\tlui a0, %hi(table+408)\n\tlw a0, %lo(table+408)(a0)\n\tret\n"));
+}
+
+#[test]
+fn assembly_with_a_template_is_refused_by_name() {
+    let build = Build::new("refused", AARCH64);
+    let ir = build.file("input.ll", "define void @wait() {\ncall void asm sideeffect \"wfi\", \"\"()\nret void\n}");
+    let done = Command::new(env!("CARGO_BIN_EXE_whittle")).args(["compile", "--target", "aarch64", "-o"]).arg(ir.with_extension("o")).arg(&ir).output().unwrap();
+    assert_eq!(done.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&done.stderr).contains("inline assembly for this machine: \"wfi\""));
+}
