@@ -65,7 +65,10 @@ impl Text<'_> {
             ("ands", ZR, _) => write!(out, "tst {left}, "),
             ("sub", _, ZR) => write!(out, "neg {to}, "),
             ("orn", _, ZR) => write!(out, "mvn {to}, "),
-            _ if self.instruction.opcode == ORR && left.1 == ZR && (self.instruction.immediate, self.instruction.mode & 3) == (0, LSL) => {
+            _ if self.instruction.opcode == ORR
+                && left.1 == ZR
+                && (self.instruction.immediate, self.instruction.mode & 3) == (0, LSL) =>
+            {
                 write!(out, "mov {to}, ")
             }
             (mnemonic, ..) => write!(out, "{mnemonic} {to}, {left}, "),

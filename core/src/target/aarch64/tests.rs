@@ -15,7 +15,9 @@ fn sample(opcode: Opcode, dice: &mut Dice) -> (Instruction, i64) {
     let mut registers = [0, 7, 13, 22].map(|step| Register((first + step) % 31));
     let is_wide = dice.below(2) == 1 || matches!(opcode, SMULH | UMULH);
     let (bits, mut distance) = (32 << u8::from(is_wide), 0);
-    let mut special = |index: usize, register, dice: &mut Dice| registers[index] = dice.pick(&[registers[index], registers[index], register]);
+    let mut special = |index: usize, register, dice: &mut Dice| {
+        registers[index] = dice.pick(&[registers[index], registers[index], register])
+    };
     let sets_flags = matches!(opcode, ADDS_IMMEDIATE | SUBS_IMMEDIATE | SUBS_EXTENDED | ANDS_MASK);
     let (mode, immediate) = match format {
         Format::Immediate | Format::Extended => {
@@ -30,18 +32,24 @@ fn sample(opcode: Opcode, dice: &mut Dice) -> (Instruction, i64) {
             special(1, ZR, dice);
             let size = 2 << dice.below(5 + u64::from(is_wide));
             let element = truncate(u64::MAX, 1 + dice.below(size - 1) as u32);
-            let mask = element.wrapping_mul(u64::MAX / truncate(u64::MAX, size as u32)).rotate_left(dice.below(64) as u32);
+            let mask =
+                element.wrapping_mul(u64::MAX / truncate(u64::MAX, size as u32)).rotate_left(dice.below(64) as u32);
             (0, encode_mask(mask, bits as u32).unwrap().into())
         }
         Format::Shifted => {
             (0..3).for_each(|index| special(index, ZR, dice));
-            (dice.below(if matches!(opcode, ADD | ADDS | SUB | SUBS) { 3 } else { 4 }) as u8, dice.below(bits) as i64 * dice.below(2) as i64)
+            (
+                dice.below(if matches!(opcode, ADD | ADDS | SUB | SUBS) { 3 } else { 4 }) as u8,
+                dice.below(bits) as i64 * dice.below(2) as i64,
+            )
         }
         Format::Quarter => (0, dice.below(bits << 12) as i64),
         Format::Bitfield | Format::Insert => (0, (dice.below(bits) << 6 | dice.below(bits)) as i64),
         Format::Extract => (0, dice.below(bits) as i64),
         Format::Chained { .. } => (dice.below(14) as u8, dice.below(512) as i64),
-        Format::Access { .. } if dice.below(3) == 0 => (INDEXED | dice.pick(&[UXTW, UXTX, UXTW | SIGNED]) | dice.pick(&[0, SCALED]), 0),
+        Format::Access { .. } if dice.below(3) == 0 => {
+            (INDEXED | dice.pick(&[UXTW, UXTX, UXTW | SIGNED]) | dice.pick(&[0, SCALED]), 0)
+        }
         Format::Access { size, .. } | Format::Pair { size, .. } => {
             special(1, SP, dice);
             (dice.pick(&[0, 0, PRE_INDEX, POST_INDEX]), dice.signed(13) << dice.pick(&[0, size]))
@@ -72,7 +80,8 @@ fn every_form_is_encoded_as_an_assembler_encodes_it() {
     let isa = Aarch64::new(&Module::new(Arena::new(&mut buffer).unwrap(), Architecture::Aarch64).unwrap()).unwrap();
     let opcodes = (0..FORMS.len() as u8).map(Opcode).filter(|&opcode| form(opcode).format != Format::Pseudo);
     let mut dice = Dice(1);
-    let samples: Vec<_> = opcodes.clone().flat_map(|opcode| [opcode; 200]).map(|opcode| sample(opcode, &mut dice)).collect();
+    let samples: Vec<_> =
+        opcodes.clone().flat_map(|opcode| [opcode; 200]).map(|opcode| sample(opcode, &mut dice)).collect();
     assert!(check_against_assembler(&isa, &["-triple=aarch64"], &samples).into_iter().map(Opcode).eq(opcodes));
 }
 
@@ -115,5 +124,8 @@ fn constants_come_out_right() {
         });
         assert_eq!(made, wanted);
     }
-    assert_eq!([0, u64::MAX, 0xffff_fffe, 0x5555_5555_5555_1234, 0x1234_5678].map(|bits| constant(X0, bits).len()), [1, 1, 1, 2, 2]);
+    assert_eq!(
+        [0, u64::MAX, 0xffff_fffe, 0x5555_5555_5555_1234, 0x1234_5678].map(|bits| constant(X0, bits).len()),
+        [1, 1, 1, 2, 2]
+    );
 }

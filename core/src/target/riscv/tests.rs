@@ -30,13 +30,15 @@ fn sample(opcode: Opcode, dice: &mut Dice, is_64_bit: bool) -> (Instruction, i64
     let mut numbers = [0; 4];
     for index in 0..4 {
         let (any, popular) = (dice.below(32) as u8, 8 + dice.below(8) as u8);
-        numbers[index] = dice.pick(&[any, any, popular, popular, 0, 2, if index == 0 { popular } else { numbers[0] }, numbers[0]]);
+        numbers[index] =
+            dice.pick(&[any, any, popular, popular, 0, 2, if index == 0 { popular } else { numbers[0] }, numbers[0]]);
     }
     // Results in the zero register are hints, and whittle tests for equality with zero on the right.
     if numbers[0] == 0 && (!matches!(format, Format::Branch | Format::Store) || matches!(opcode, BEQ | BNE)) {
         numbers[0] = 1;
     }
-    let registers: [Register; 4] = core::array::from_fn(|index| Register(numbers[index] + 32 * u8::from(floats[index.min(1)])));
+    let registers: [Register; 4] =
+        core::array::from_fn(|index| Register(numbers[index] + 32 * u8::from(floats[index.min(1)])));
     let immediate = match format {
         Format::Shift => 1 + dice.below(if is_64_bit && !is_only_64_bit(opcode) { 63 } else { 31 }) as i64,
         Format::Upper => dice.signed(20),
@@ -53,10 +55,17 @@ fn sample(opcode: Opcode, dice: &mut Dice, is_64_bit: bool) -> (Instruction, i64
 fn every_form_is_encoded_as_an_assembler_encodes_it() {
     for (triple, is_64_bit) in [("-triple=riscv32", false), ("-triple=riscv64", true)] {
         for features in ["+m,+a,+f,+d", "+m,+a,+f,+d,+c"] {
-            let opcodes = (0..FORMS.len() as u8).map(Opcode).filter(|&opcode| form(opcode).format != Format::Pseudo && (is_64_bit || !is_only_64_bit(opcode)));
+            let opcodes = (0..FORMS.len() as u8)
+                .map(Opcode)
+                .filter(|&opcode| form(opcode).format != Format::Pseudo && (is_64_bit || !is_only_64_bit(opcode)));
             let mut dice = Dice(1);
-            let samples: Vec<_> = opcodes.clone().flat_map(|opcode| [opcode; 300]).map(|opcode| sample(opcode, &mut dice, is_64_bit)).collect();
-            let checked = check_against_assembler(&machine(features, is_64_bit), &[triple, "-mattr", features], &samples);
+            let samples: Vec<_> = opcodes
+                .clone()
+                .flat_map(|opcode| [opcode; 300])
+                .map(|opcode| sample(opcode, &mut dice, is_64_bit))
+                .collect();
+            let checked =
+                check_against_assembler(&machine(features, is_64_bit), &[triple, "-mattr", features], &samples);
             assert!(checked.into_iter().map(Opcode).eq(opcodes));
         }
     }
@@ -70,7 +79,8 @@ fn constants_come_out_right() {
             let wanted = sign_extend(dice.patterned(), bits);
             let made = isa.constant(A0, wanted as u64).iter().fold(-77, |value: i64, step| {
                 assert!(isa.encode(step, 0).is_some());
-                let (source, immediate) = (if step.registers[1] == ZERO { 0 } else { value }, i64::from(step.immediate));
+                let (source, immediate) =
+                    (if step.registers[1] == ZERO { 0 } else { value }, i64::from(step.immediate));
                 let result = match step.opcode {
                     LUI => immediate << 12,
                     ADDI => source.wrapping_add(immediate),
@@ -84,5 +94,8 @@ fn constants_come_out_right() {
             assert_eq!(made, wanted);
         }
     }
-    assert_eq!([0, 2047, 4096, 0xffff_ffff, 1 << 63].map(|bits| machine("+c", true).constant(A0, bits).len()), [1, 1, 1, 2, 2]);
+    assert_eq!(
+        [0, 2047, 4096, 0xffff_ffff, 1 << 63].map(|bits| machine("+c", true).constant(A0, bits).len()),
+        [1, 1, 1, 2, 2]
+    );
 }

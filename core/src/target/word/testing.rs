@@ -38,7 +38,13 @@ impl Dice {
 }
 
 fn pipe(tool: &str, arguments: &[&str], input: &[u8]) -> Vec<u8> {
-    let mut child = Command::new(tool).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().expect(tool);
+    let mut child = Command::new(tool)
+        .args(arguments)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .expect(tool);
     child.stdin.take().unwrap().write_all(input).unwrap();
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success(), "{tool}: {:.2000}", String::from_utf8_lossy(&output.stderr));
