@@ -188,7 +188,7 @@ pub fn polish(block: &mut Vec<'_, Instruction>) {
             })
         };
         if let Some((other, joined)) = backward.or_else(forward) {
-            block[other] = Instruction { phase: block[other.min(index)].phase, ..joined };
+            block[other] = Instruction { phase: block[other.min(index)].phase, ..joined.marked(block[index].marks) };
             block[index] = Instruction::new(Opcode::NOTHING);
         }
     }
