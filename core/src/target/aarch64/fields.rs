@@ -238,7 +238,8 @@ pub fn logic(selector: &mut Selector<'_, '_>, value: Value) -> Result<(Virtual, 
         if op == Op::And && span.bits(false) <= mask.trailing_ones() {
             return Ok((source, span));
         } else if op == Op::And
-            && let Some((whole, field)) = Field::of(selector, value).filter(|&(whole, _)| whole != left || mask == u32::MAX.into())
+            && let Some((whole, field)) =
+                Field::of(selector, value).filter(|&(whole, _)| whole != left || mask == u32::MAX.into())
         {
             return selector.source(whole).and_then(|whole| field.take(selector, whole, false));
         } else if op == Op::Xor && bits >= 32 && sign_extend(mask, bits) == -1 {
