@@ -75,6 +75,8 @@ pub struct RegisterFile {
     pub compact: Registers,
     /// Whether one instruction can copy an aligned pair.
     pub pair_moves: bool,
+    /// A constant of up to this many instructions is not kept across a call, except in a loop for speed.
+    pub remade_after_calls: u8,
     pub goal: Goal,
 }
 

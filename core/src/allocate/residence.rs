@@ -35,6 +35,8 @@ pub struct Resident {
     pub value: Virtual,
     /// Whether it is in memory too.
     pub stored: bool,
+    /// The last operand of the block that named it.
+    touch: u32,
     /// The later stages fill in the rest.
     pub web: u32,
     pub home: Register,
@@ -82,6 +84,7 @@ impl<'a> Residence<'a> {
             walk.result = Self::empty(code)?;
             walk.function()?;
         }
+        walk.release_idle_constants();
         Ok(walk.result)
     }
 
@@ -168,6 +171,7 @@ impl<'a> Walk<'_, 'a> {
         let resident = |held: &Held| Resident {
             value: held.value,
             stored: held.stored,
+            touch: held.touch,
             web: 0,
             home: Register::NONE,
             registers: Registers::EMPTY,
@@ -274,6 +278,65 @@ impl<'a> Walk<'_, 'a> {
         Ok(!self.unwanted.is_empty())
     }
 
+    /// Lets a constant go at its last use if no block that follows starts with it.
+    fn release_idle_constants(&mut self) {
+        let Residence { entering, leaving, marks, .. } = &mut self.result;
+        for &block in self.loops.order().iter().rev() {
+            if !leaving[block].iter().any(|resident| self.code.is_constant(resident.value)) {
+                continue;
+            }
+            leaving[block].iter().for_each(|resident| self.places[resident.value] = ABSENT - 1);
+            for edge in &self.code.blocks[block].successors {
+                let arguments =
+                    self.code.blocks[edge.block].arguments_from(edge.index()).iter().filter_map(|value| value.some());
+                entering[edge.block]
+                    .iter()
+                    .map(|resident| resident.value)
+                    .chain(arguments)
+                    .for_each(|value| self.places[value] = ABSENT);
+            }
+            leaving[block].retain(|&Resident { value, touch, .. }| {
+                let is_idle =
+                    core::mem::replace(&mut self.places[value], ABSENT) != ABSENT && self.code.is_constant(value);
+                match marks.get_mut(touch as usize) {
+                    Some(mark) if is_idle => *mark |= Mark::RELEASE,
+                    None if is_idle => entering[block].retain(|resident| resident.value != value),
+                    _ => {}
+                }
+                !is_idle
+            });
+        }
+    }
+
+    /// Lets go of the constants that are cheaper to make again than to keep in a saved register.
+    fn release_constants(&mut self, block: Block, first: usize, clobbered: Registers) {
+        let repeats = self.file.goal == Goal::Speed && self.loops.innermost(block).is_some();
+        if repeats || !(self.file.classes[0] - self.file.saved - clobbered).is_empty() {
+            return;
+        }
+        for index in (0..self.held.len()).rev() {
+            let held = self.held[index];
+            if (1..=self.file.remade_after_calls).contains(&self.code.virtuals[held.value].remake_cost) {
+                self.release(block, held, held.touch != UNTOUCHED && held.touch as usize >= first);
+            }
+        }
+    }
+
+    /// Takes a value out of its register, right after it was last touched.
+    fn release(&mut self, block: Block, victim: Held, is_in_use: bool) {
+        let constant = self.code.is_constant(victim.value);
+        self.result.spills |= !constant;
+        match self.result.marks.get_mut(victim.touch as usize) {
+            Some(mark) => *mark |= if victim.stored || constant { Mark::RELEASE } else { Mark::RELEASE | Mark::STORE },
+            None => self.result.entering[block].retain(|resident| resident.value != victim.value),
+        }
+        if is_in_use {
+            self.held[self.places[victim.value] as usize].next_use = DEAD;
+        } else {
+            self.drop(victim.value);
+        }
+    }
+
     fn instruction(&mut self, block: Block, inst: Inst, position: u32) -> Result {
         let (operands, first) = (self.code.operands(inst), self.code.operand_range(inst).start);
         let mut roughly = operands.len() as u32;
@@ -288,6 +351,9 @@ impl<'a> Walk<'_, 'a> {
                 let held = &mut self.held[self.places[operand.value] as usize];
                 (held.next_use, held.touch) = (self.liveness.next_use[at], at as u32);
             }
+        }
+        if let Some(clobber) = operands.last().filter(|operand| operand.role == Role::Clobber) {
+            self.release_constants(block, first, clobber.allowed);
         }
         for class in 0..2 {
             let limit = self.file.classes[class].len();
@@ -349,18 +415,7 @@ impl<'a> Walk<'_, 'a> {
             )
         };
         let Some(&victim) = self.held.iter().filter(helps).max_by_key(rank) else { return false };
-
-        let constant = self.code.is_constant(victim.value);
-        self.result.spills |= !constant;
-        match self.result.marks.get_mut(victim.touch as usize) {
-            Some(mark) => *mark |= if victim.stored || constant { Mark::RELEASE } else { Mark::RELEASE | Mark::STORE },
-            None => self.result.entering[block].retain(|resident| resident.value != victim.value),
-        }
-        if in_use(&victim).is_some() {
-            self.held[self.places[victim.value] as usize].next_use = DEAD;
-        } else {
-            self.drop(victim.value);
-        }
+        self.release(block, victim, in_use(&victim).is_some());
         true
     }
 

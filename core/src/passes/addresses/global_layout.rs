@@ -14,9 +14,6 @@ use crate::facts::Goal;
 use crate::ir::{Module, Op, Symbol};
 use crate::memory::{Table, Vec};
 
-/// Beyond this, displacements have no short forms on any target.
-const LARGEST_GROUP: u64 = 256;
-
 #[derive(Clone, Copy)]
 struct Group {
     /// What its members take, with room for any padding.
@@ -25,7 +22,7 @@ struct Group {
 }
 
 pub fn run(context: &mut Context<'_, '_>) -> Result {
-    let room = LARGEST_GROUP.min(context.facts.displacement.1 as u64 + 1);
+    let room = context.facts.displacement.1 as u64 + 1;
     let module = &*context.module;
     let arena = module.arena();
     if module.symbols().filter(|&symbol| footprint(module, symbol, room).is_some()).nth(1).is_none() {
@@ -40,11 +37,12 @@ pub fn run(context: &mut Context<'_, '_>) -> Result {
         }
         let start = used.len();
         for value in function.blocks().flat_map(|block| function.instructions(block)) {
-            if let Op::Load(_) | Op::Store(_) = function.op(value)
-                && let Op::Address(symbol, _) = function.op(function.operand(value, 0))
-                && footprint(module, symbol, room).is_some()
-            {
-                used.push(symbol)?;
+            for (_, operand) in super::global_offsets::rebasable(function, &context.facts, value) {
+                if let Op::Address(symbol, _) = function.op(operand)
+                    && footprint(module, symbol, room).is_some()
+                {
+                    used.push(symbol)?;
+                }
             }
         }
         used[start..].sort_unstable();

@@ -27,13 +27,14 @@ pub const PASS: Pass = Pass { name: "global-offsets", run };
 /// How many loops a base is hoisted out of.
 const MOST_LOOPS: usize = 8;
 
-/// An instruction whose first operand names a variable.
+/// An operand that names a variable.
 #[derive(Clone, Copy)]
 struct Reference {
     /// The variable, or the group that it has been laid out in, and the offset from that.
     symbol: Symbol,
     offset: i64,
     user: Value,
+    index: usize,
     /// The bytes accessed; 0 if the address is used as a value.
     bytes: u32,
     epoch: Value,
@@ -143,6 +144,17 @@ fn spare_registers(function: &Function<'_>, facts: &Facts) -> u32 {
     (facts.pointer_registers / 3).saturating_sub(frame.into())
 }
 
+/// The operands of `user` that may be better derived from a base, with their indices. An address that is
+/// only a value takes no more to make than to derive, if it fits in instructions.
+pub(super) fn rebasable(function: &Function<'_>, facts: &Facts, user: Value) -> impl Iterator<Item = (usize, Value)> {
+    let count = match function.op(user) {
+        op if facts.absolute_addressing => matches!(op, Op::Load(_) | Op::Store(_)).into(),
+        Op::Phi | Op::Assembly(..) | Op::Freeze => 0,
+        _ => usize::MAX,
+    };
+    function.operands(user).enumerate().take(count)
+}
+
 fn find_references<'a>(
     function: &Function<'a>,
     module: &Module<'_>,
@@ -154,15 +166,19 @@ fn find_references<'a>(
     for &block in loops.order() {
         let mut epoch = epochs.at_start(block);
         for user in function.instructions(block) {
-            let op = function.op(user);
-            let accesses = matches!(op, Op::Load(_) | Op::Store(_));
-            // An address that is only a value takes no more to make than to derive, if it fits in instructions.
-            let derives = !facts.absolute_addressing && op == Op::PtrAdd;
-            if let Some((symbol, offset)) =
-                (accesses || derives).then(|| variable_named(function, module, function.operand(user, 0))).flatten()
-            {
+            for (index, operand) in rebasable(function, facts, user) {
+                let Some((symbol, offset)) = variable_named(function, module, operand) else { continue };
+                let accesses = index == 0 && matches!(function.op(user), Op::Load(_) | Op::Store(_));
                 let bytes = if accesses { function.accessed_type(user).bytes() } else { 0 };
-                references.push(Reference { symbol, offset, user, bytes, epoch, rank: references.len() as u32 })?;
+                references.push(Reference {
+                    symbol,
+                    offset,
+                    user,
+                    index,
+                    bytes,
+                    epoch,
+                    rank: references.len() as u32,
+                })?;
             }
             if disturbs(function, facts, user) {
                 epoch = user;
@@ -196,7 +212,9 @@ impl Planner<'_, '_> {
         if stretches().nth(1).is_some() && self.spare_registers > 0 {
             let (block, gain) = self.gain(family, false);
             // The register is saved and restored.
-            let keeping = 2 * i64::from(self.facts.span(self.function.ty(self.function.operand(family[0].user, 0))));
+            let keeping = 2 * i64::from(
+                self.facts.span(self.function.ty(self.function.operand(family[0].user, family[0].index))),
+            );
             if gain - keeping * self.weight(Block::ENTRY) > apart {
                 self.spare_registers -= 1;
                 return self.rebase(family, block);
@@ -248,11 +266,11 @@ impl Planner<'_, '_> {
         // A branch keeps its comparison right before it.
         let end = function.terminator(block);
         let test = function.previous(end).filter(|&last| matches!(function.op(last), Op::Compare(_)));
-        let (address, anchor) = (function.operand(lowest.user, 0), first.or(test).unwrap_or(end));
+        let (address, anchor) = (function.operand(lowest.user, lowest.index), first.or(test).unwrap_or(end));
         let base = Builder::before(function, anchor).unary(Op::Freeze, address)?;
         for reference in references {
             let address = Builder::before(function, reference.user).offset(base, reference.offset - lowest.offset)?;
-            function.set_operand(reference.user, 0, address);
+            function.set_operand(reference.user, reference.index, address);
         }
         self.bases += 1;
         self.rebased += references.len() as u32;

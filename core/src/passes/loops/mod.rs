@@ -14,15 +14,18 @@ pub(super) mod unroll;
 use super::{memory, simplify};
 use crate::Result;
 use crate::context::Context;
+use crate::facts::Goal;
 use crate::ir::Function;
 
 /// Changes the shape of loops, and what they keep in memory. On a wide machine, LLVM has done that.
 pub(super) fn restructure<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result {
+    // LLVM leaves the loops of its smallest code unrotated.
+    let rotates = context.facts.is_narrow() || context.goal(function.symbol) == Goal::Size;
+    if rotates && context.run(&rotate::PASS, function)? {
+        context.run(&simplify::PASS, function)?;
+    }
     if !context.facts.is_narrow() {
         return Ok(());
-    }
-    if context.run(&rotate::PASS, function)? {
-        context.run(&simplify::PASS, function)?;
     }
     if context.run(&promote::PASS, function)? | context.run(&unroll::PASS, function)? {
         context.run(&simplify::PASS, function)?;

@@ -122,6 +122,7 @@ impl<'a> Backend<'a> for Target<'a> {
             scarce: [UPPER, POINTERS],
             compact: Registers::EMPTY,
             pair_moves: self.device.has_movw(),
+            remade_after_calls: 0,
             goal,
         };
         let allocation = context.timed("allocate", |_| allocate(&mut selected.code, &file))?;

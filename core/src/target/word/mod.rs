@@ -297,9 +297,10 @@ fn register_file(machine: &Description, selected: &Selected<'_>, goal: Goal, is_
         classes,
         needed_for_spilling: Registers::EMPTY,
         saved: machine.saved,
-        scarce: [Registers::EMPTY; 2],
+        scarce: [machine.saved, Registers::EMPTY],
         compact: machine.compact,
         pair_moves: false,
+        remade_after_calls: 2,
         goal,
     }
 }
