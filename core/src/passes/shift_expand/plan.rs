@@ -223,7 +223,7 @@ impl Pricing {
                     let (near, far) = (self.cheapest(rest).1, self.cheapest(rest.after(distance)).1);
                     let moves = instructions(shape.kind, distance, shape.width());
                     Cost {
-                        quarters: 18 + (near.quarters + far.quarters) / 2 + 2 * moves,
+                        quarters: 15 + (near.quarters + far.quarters) / 2 + 2 * moves,
                         words: 3 + near.words + far.words + moves,
                     }
                 }
