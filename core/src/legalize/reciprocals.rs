@@ -100,9 +100,13 @@ fn replace(
     } else {
         let plan =
             if signed { costs.signed_plan(size, known.signed_width()) } else { costs.unsigned_plan(size, known.max) };
-        match plan.filter(|plan| costs.pays(plan, bits, size)) {
-            Some(plan) => plan.build(code, dividend)?,
-            None => return Ok(None),
+        let plan = plan.filter(|plan| costs.pays(plan, bits, size));
+        let repeating = Repeating::new(costs, size, signed, known)
+            .filter(|repeating| plan.is_none_or(|plan| repeating.price() < costs.price(&plan)));
+        match (repeating, plan) {
+            (Some(repeating), _) => repeating.build(code, dividend)?,
+            (None, Some(plan)) => plan.build(code, dividend)?,
+            (None, None) => return Ok(None),
         }
     };
     if !remainder {
@@ -190,6 +194,57 @@ impl Plan {
             quotient = code.binary(Op::Sub, quotient, sign)?;
         }
         code.resize(quotient, code.bits(dividend), self.signed)
+    }
+}
+
+/// Division by a factor of 255 times a power of two, such as 3, 10, 24 or 60, on a machine of bytes.
+///
+/// The reciprocal is one byte over and over, so one row of products and a few sums that double its length do for the
+/// whole square. It is rounded down, which adding one to the dividend makes up for.
+#[derive(Clone, Copy)]
+struct Repeating {
+    signed: bool,
+    before: u32,
+    byte: u8,
+    /// How many bytes the dividend's magnitude has, once shifted.
+    bytes: u32,
+}
+
+impl Repeating {
+    fn new(costs: Costs, divisor: u64, signed: bool, known: Known) -> Option<Self> {
+        let before = divisor.trailing_zeros();
+        let (odd, bits) = (divisor >> before, if signed { known.signed_width() } else { known.unsigned_width() });
+        let applies = costs.goal == Goal::Speed && costs.facts.register_bits == 8 && 255 % odd == 0 && bits > before;
+        applies.then(|| Self { signed, before, byte: (255 / odd) as u8, bytes: (bits - before).div_ceil(8) })
+    }
+
+    /// In half cycles.
+    fn price(&self) -> u32 {
+        let sums = self.bytes.next_power_of_two().ilog2() * (self.bytes + 2);
+        2 * (self.bytes * (6 + (self.before % 8).min(4) + 5 * u32::from(self.signed)) + 2 + sums)
+    }
+
+    fn build(&self, code: &mut Expansion<'_, '_>, dividend: Value) -> Result<Value> {
+        // Masks and not branches, so that value numbering can share a quotient with its remainder.
+        let sign = self.signed.then(|| code.sign_mask(dividend)).transpose()?;
+        let flip = |code: &mut Expansion<'_, '_>, value| match sign {
+            Some(sign) => code.binary(Op::Xor, value, sign).and_then(|flipped| code.binary(Op::Sub, flipped, sign)),
+            None => Ok(value),
+        };
+        let magnitude = flip(code, dividend)?;
+        let shifted = code.with(Op::LShr, magnitude, self.before)?;
+        let narrow = code.resize(shifted, 8 * self.bytes, false)?;
+        let width = 8 * self.bytes.next_power_of_two();
+        let wide = code.resize(narrow, 2 * width, false)?;
+        let row = code.with(Op::Mul, wide, self.byte)?;
+        let mut sum = code.with(Op::Add, row, self.byte)?;
+        for length in [8, 16, 32].into_iter().take_while(|&length| length < width) {
+            let moved = code.with(Op::Shl, sum, length)?;
+            sum = code.binary(Op::Add, sum, moved)?;
+        }
+        let high = code.with(Op::LShr, sum, width)?;
+        let quotient = code.resize(high, code.bits(dividend), false)?;
+        flip(code, quotient)
     }
 }
 
