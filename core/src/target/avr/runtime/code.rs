@@ -36,6 +36,7 @@ pub(super) struct Code<'a> {
     words: u16,
     callee_bytes: u16,
     labels: u8,
+    last_entry: Option<Variant>,
 }
 
 fn mask(registers: &[u8]) -> u32 {
@@ -44,7 +45,7 @@ fn mask(registers: &[u8]) -> u32 {
 
 impl<'a> Code<'a> {
     pub fn measuring(device: &'a Device) -> Self {
-        Code { device, out: None, status: Ok(()), written: 0, words: 0, callee_bytes: 0, labels: 0 }
+        Code { device, out: None, status: Ok(()), written: 0, words: 0, callee_bytes: 0, labels: 0, last_entry: None }
     }
 
     pub fn writing(device: &'a Device, out: &'a mut dyn fmt::Write) -> Self {
@@ -72,23 +73,31 @@ impl<'a> Code<'a> {
 
     /// Opens the section of the routine `symbol`.
     pub fn section(&mut self, symbol: &str) {
-        self.write(format_args!(
-            "\t.section .text.{symbol},\"ax\",@progbits\n\t.p2align 1\n\t.type {symbol},@function\n"
-        ));
+        self.write(format_args!("\t.section .text.{symbol},\"ax\",@progbits\n\t.p2align 1\n"));
     }
 
-    /// Defines `symbol` here.
+    /// Starts the routine `symbol`, which [`end`](Self::end) ends.
     pub fn entry(&mut self, symbol: &str) {
         let binding = if symbol.starts_with(PRIVATE) { "global" } else { "weak" };
-        self.write(format_args!("\t.{binding} {symbol}\n{symbol}:\n"));
+        self.write(format_args!("\t.{binding} {symbol}\n\t.type {symbol},@function\n{symbol}:\n"));
     }
 
-    pub fn entry_of(&mut self, variant: Variant) {
-        self.write(format_args!("\t.global {variant}\n{variant}:\n"));
-    }
-
-    pub fn finish(mut self, symbol: &str) -> fmt::Result {
+    pub fn end(&mut self, symbol: impl fmt::Display) {
         self.write(format_args!("\t.size {symbol},.-{symbol}\n"));
+    }
+
+    /// Starts one of several entries to a routine. For profiles and size reports, each reaches to the next.
+    pub fn entry_of(&mut self, variant: Variant) {
+        if let Some(previous) = self.last_entry.replace(variant) {
+            self.end(previous);
+        }
+        self.write(format_args!("\t.global {variant}\n\t.type {variant},@function\n{variant}:\n"));
+    }
+
+    pub fn finish(mut self) -> fmt::Result {
+        if let Some(last) = self.last_entry {
+            self.end(last);
+        }
         self.status
     }
 

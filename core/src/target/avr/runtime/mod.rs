@@ -62,12 +62,16 @@ pub fn source(symbol: &str, device: &Device, out: &mut dyn fmt::Write) -> Result
     }
     let mut code = Code::writing(device, out);
     code.section(symbol);
-    if !variant.is_some_and(helper::Variant::has_many_entries) {
+    let one_entry = !variant.is_some_and(helper::Variant::has_many_entries);
+    if one_entry {
         code.entry(symbol);
     }
     match variant {
         Some(variant) => _ = variant.generate(&mut code),
         None => _ = other(&mut code),
     }
-    code.finish(symbol).map(|()| true)
+    if one_entry {
+        code.end(symbol);
+    }
+    code.finish().map(|()| true)
 }

@@ -3,6 +3,7 @@
 ; The larger stays packed. The smaller one's mantissa is multiplied into line and added to its fraction, and the flags tell
 ; whether that reached into the exponent.
 
+	.type __whittle_f32_add_paths,@function
 __whittle_f32_add_paths:
 ; Equal exponents. Their lowest bits, which the sum takes in, either cancel or come back through the carry.
 .Ladd_equal:
@@ -124,10 +125,14 @@ __whittle_f32_add_paths:
 .Ladd_deep:
 	rjmp .Ladd_unpack
 
+	.size __whittle_f32_add_paths,.-__whittle_f32_add_paths
 	.global __whittle_f32_sub
+	.type __whittle_f32_sub,@function
 __whittle_f32_sub:
 	subi r21,0x80
+	.size __whittle_f32_sub,2
 	.global __whittle_f32_add
+	.type __whittle_f32_add,@function
 __whittle_f32_add:
 	movw r26,r24
 	lsl r26
@@ -256,3 +261,4 @@ __whittle_f32_add:
 	bst r25,7
 	rol r25
 	rjmp .Ladd_normalise
+	.size __whittle_f32_add,.-__whittle_f32_add
