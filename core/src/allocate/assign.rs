@@ -59,7 +59,9 @@ pub fn run<'a>(
         walk.placer.clear(!Registers::EMPTY);
     }
     for &block in loops.order() {
-        (0..code.blocks[block].predecessors.len()).try_for_each(|index| walk.cross(code, block, index))?;
+        if walk.residence.spills || !code.blocks[block].only_continues() {
+            (0..code.blocks[block].predecessors.len()).try_for_each(|index| walk.cross(code, block, index))?;
+        }
     }
     Ok(Allocation { steps: walk.steps, slots: walk.placer.slots.table, written: walk.placer.shuffle.written })
 }
@@ -77,6 +79,15 @@ struct Walk<'w, 'a> {
 impl<'a> Walk<'_, 'a> {
     fn enter(&mut self, code: &Code<'a>, loops: &Loops<'_>, block: Block) -> Result {
         let body = &code.blocks[block];
+        if body.only_continues() {
+            let leaving = &self.residence.leaving[body.predecessors[0].block];
+            leaving.iter().for_each(|resident| self.agreed[resident.value] = resident.registers);
+            for resident in &mut self.residence.entering[block] {
+                resident.registers = self.agreed[resident.value];
+                self.placer.admit(resident);
+            }
+            return Ok(());
+        }
         self.residence.entering[block].iter().for_each(|resident| self.agreed[resident.value] = !Registers::EMPTY);
         let mut starts_loop = false;
         for (index, edge) in body.predecessors.iter().enumerate() {
@@ -121,8 +132,7 @@ impl<'a> Walk<'_, 'a> {
                 resident.registers |= self.agreed[resident.value] - taken;
                 taken |= resident.registers;
             }
-            self.placer.values[resident.value].home = resident.home;
-            resident.registers.into_iter().for_each(|register| self.placer.put(resident.value, register));
+            self.placer.admit(resident);
         }
         for &phi in &body.phis {
             self.placer.store(code, phi, self.placer.slots.eager(phi), &mut self.steps[block])?;

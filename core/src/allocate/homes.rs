@@ -37,6 +37,9 @@ pub fn choose<'a>(
     let mut queue = Vec::new(arena);
     for web in chooser.webs.table.keys() {
         chooser.promise_fixed(web);
+    }
+    for web in chooser.webs.table.keys() {
+        chooser.spread_promise(web);
         if chooser.webs.table[web].leader == web {
             queue.push((chooser.urgency(web), web))?;
         }
@@ -132,6 +135,18 @@ impl Chooser<'_, '_> {
             .filter(|wish| wish.registers.is_single() && info.suitable.meets(wish.registers));
         if let Some(register) = fixed.max_by_key(|wish| wish.weight).and_then(|wish| wish.registers.first()) {
             self.promise(web, register);
+        }
+    }
+
+    /// Passes on to linked webs what a fixed operand has been promised.
+    fn spread_promise(&mut self, web: Web) {
+        let info = &self.webs.table[web];
+        if !info.links.is_empty()
+            && self.webs.wishes[info.wishes].iter().any(|wish| wish.registers == Registers::only(info.promised))
+        {
+            let mut told = heapless::Vec::new();
+            self.tell_links(web, info.promised, &mut told);
+            self.tell_further(self.webs.table[web].promised, told);
         }
     }
 
@@ -265,6 +280,10 @@ impl Chooser<'_, '_> {
             }
             self.tell_links(web, register, &mut told);
         }
+        self.tell_further(register, told);
+    }
+
+    fn tell_further(&mut self, register: Register, mut told: heapless::Vec<Web, MOST_PROMISES>) {
         let mut index = 0;
         while let Some(&web) = told.get(index) {
             self.tell_links(web, register, &mut told);
@@ -279,7 +298,7 @@ impl Chooser<'_, '_> {
             let other = &self.webs.table[link.other];
             let open = other.home == Register::NONE
                 && other.promised == Register::NONE
-                && other.leader != self.webs.table[web].leader;
+                && (other.leader != self.webs.table[web].leader || self.webs.table[web].home == Register::NONE);
             if link.relation == Relation::Same
                 && open
                 && !told.is_full()

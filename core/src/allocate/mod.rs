@@ -45,10 +45,11 @@ pub fn allocate<'a>(code: &mut Code<'a>, file: &RegisterFile) -> Result<Allocati
     ties::choose(code, &loops, &mut liveness)?;
 
     let mut file = *file;
-    let mut residence = Residence::new(code, &loops, &liveness, &file)?;
-    if residence.spills && file.classes[0].meets(file.needed_for_spilling) {
+    let hopeful = file.classes[0].meets(file.needed_for_spilling);
+    let mut residence = Residence::new(code, &loops, &liveness, &file, hopeful)?;
+    if residence.spills && hopeful {
         file.classes[0] -= file.needed_for_spilling;
-        residence = Residence::new(code, &loops, &liveness, &file)?;
+        residence = Residence::new(code, &loops, &liveness, &file, false)?;
     }
     let slots = Slots::new(code, &loops, &liveness, &residence, &file)?;
     let webs = webs::Webs::new(code, &loops, &liveness, &mut residence, &file)?;

@@ -4,7 +4,7 @@
 //! may be in several registers at once; all but one can be taken from it for nothing.
 
 use super::liveness::is_overwritten;
-use super::residence::Mark;
+use super::residence::{Mark, Resident};
 use super::shuffle::Shuffle;
 use super::slots::Slots;
 use super::{Place, RegisterFile, Step};
@@ -91,6 +91,13 @@ impl<'p, 'a> Placer<'p, 'a> {
         self.full.insert(register);
     }
 
+    /// Takes in a value at the start of a block.
+    #[inline]
+    pub fn admit(&mut self, resident: &Resident) {
+        self.values[resident.value].home = resident.home;
+        resident.registers.into_iter().for_each(|register| self.put(resident.value, register));
+    }
+
     #[inline]
     pub fn clear(&mut self, registers: Registers) {
         for register in registers & self.full {
@@ -160,6 +167,13 @@ impl<'p, 'a> Placer<'p, 'a> {
         marks: &[Mark],
         steps: &mut Vec<'_, Step>,
     ) -> Result {
+        if self.settled(code, inst, marks) {
+            for def in code.operands(inst).iter().filter(|operand| operand.is_def()) {
+                self.values[def.value].home = def.register;
+            }
+
+            return self.run(code, inst, marks, Registers::EMPTY, steps);
+        }
         let empty = Registers::EMPTY;
         let mut claims =
             Claims { inputs: [Virtual::NONE; 64], read: empty, exclusive: empty, written: empty, clobbered: empty };
@@ -205,18 +219,60 @@ impl<'p, 'a> Placer<'p, 'a> {
         if !self.shuffle.is_empty() {
             self.shuffle.flush(code, self.file, before | self.full, &mut self.slots.table, steps)?;
         }
-        steps.push(Step::Run(inst))?;
-
-        self.shuffle.written |= claims.written;
-        self.clear(claims.destroyed());
         for operand in operands.iter().filter(|operand| operand.is_use()) {
-            let whereabouts = self.values[operand.value];
-            self.values[operand.value] = Whereabouts { dying: false, used: false, ..whereabouts };
-            if whereabouts.dying {
-                self.clear(whereabouts.copies);
+            (self.values[operand.value].dying, self.values[operand.value].used) = (false, false);
+        }
+        self.run(code, inst, marks, claims.clobbered, steps)
+    }
+
+    /// Whether every use is at home and every def can go there, as is usual. The operands then name
+    /// the right registers already.
+    #[inline]
+    fn settled(&self, code: &Code<'_>, inst: Inst, marks: &[Mark]) -> bool {
+        let operands = code.operands(inst);
+        let (mut freed, mut written, mut taken_over) = (Registers::EMPTY, Registers::EMPTY, Registers::EMPTY);
+        for (index, (operand, &mark)) in operands.iter().zip(marks).enumerate() {
+            let fine =
+                operand.run == 1 && operand.allowed.has(operand.register) && !mark.intersects(Mark::LOAD | Mark::STORE);
+            match operand.role {
+                Role::Use if operand.value == Virtual::NONE => {}
+                Role::Use if fine && self.values[operand.value].copies.has(operand.register) => {
+                    freed |=
+                        if mark.contains(Mark::RELEASE) { Registers::only(operand.register) } else { Registers::EMPTY };
+                }
+                Role::Def | Role::TiedDef if fine && !written.has(operand.register) => {
+                    if operand.is_tied() && operands[index + 1].register != operand.register {
+                        return false;
+                    }
+                    written.insert(operand.register);
+                    taken_over |= Registers::only(operand.register) & self.full;
+                }
+                _ => return false,
             }
         }
+        (taken_over - freed).is_empty()
+    }
+
+    /// Adds the instruction, whose operands are in place, and follows what it does.
+    #[inline]
+    fn run(
+        &mut self,
+        code: &Code<'_>,
+        inst: Inst,
+        marks: &[Mark],
+        clobbered: Registers,
+        steps: &mut Vec<'_, Step>,
+    ) -> Result {
+        steps.push(Step::Run(inst))?;
+        self.clear(clobbered);
+        let operands = code.operands(inst);
+        for (operand, _) in
+            operands.iter().zip(marks).filter(|(operand, mark)| operand.is_use() && mark.contains(Mark::RELEASE))
+        {
+            self.clear(self.values[operand.value].copies);
+        }
         for (operand, mark) in operands.iter().zip(marks).filter(|(operand, _)| operand.is_def()) {
+            self.shuffle.written.insert(operand.register);
             self.put(operand.value, operand.register);
             let lazy = self.slots.lazy(operand.value).filter(|_| mark.contains(Mark::STORE));
             self.store(code, operand.value, self.slots.eager(operand.value).or(lazy), steps)?;
@@ -251,7 +307,9 @@ impl<'p, 'a> Placer<'p, 'a> {
         }
         let mut starts = usable.starts_of(length) & head.tolerated();
         for (offset, input) in uses.iter().enumerate() {
-            let others = claims.read.into_iter().filter(|register| claims.inputs[register.index()] != input.value);
+            let others = (claims.read & (starts | Registers(starts.0 << offset)))
+                .into_iter()
+                .filter(|register| claims.inputs[register.index()] != input.value);
             let others = others.fold(Registers::EMPTY, |all, register| all | Registers::only(register));
             starts &= Registers(input.tolerated().0 >> offset) - Registers(others.0 >> offset);
         }
@@ -335,10 +393,23 @@ impl<'p, 'a> Placer<'p, 'a> {
             cost
         };
         let length = defs.len().max(uses.len());
-        starts
-            .into_iter()
-            .rev()
-            .min_by_key(|start| (0..length).map(|offset| cost_at(offset, start.plus(offset))).sum::<u32>())
+        let cheapest_of = |starts: Registers| {
+            let costs = starts
+                .into_iter()
+                .rev()
+                .map(|start| ((0..length).map(|offset| cost_at(offset, start.plus(offset))).sum::<u32>(), start));
+            costs.reduce(|best, next| if next.0 < best.0 { next } else { best })
+        };
+        // Anywhere else costs at least a copy, so the likely places are tried first.
+        let (home, input) =
+            (defs.first().or(uses.first()).map(|operand| self.values[operand.value].home), uses.first());
+        let likely = home.map_or(Registers::EMPTY, Registers::only)
+            | input.map_or(Registers::EMPTY, |input| self.values[input.value].copies);
+        let enough = if input.is_some() { COPY * length as u32 } else { 2 };
+        cheapest_of(starts & likely)
+            .filter(|&(cost, _)| cost <= enough)
+            .or_else(|| cheapest_of(starts))
+            .map(|(_, start)| start)
     }
 
     /// The cost of taking `register` from the value in it.

@@ -53,7 +53,14 @@ pub struct Residence<'a> {
 }
 
 impl<'a> Residence<'a> {
-    pub fn new(code: &Code<'a>, loops: &Loops<'_>, liveness: &Liveness<'_>, file: &RegisterFile) -> Result<Self> {
+    /// A `hopeful` attempt is given up at its first spill.
+    pub fn new(
+        code: &Code<'a>,
+        loops: &Loops<'_>,
+        liveness: &Liveness<'_>,
+        file: &RegisterFile,
+        hopeful: bool,
+    ) -> Result<Self> {
         let arena = code.arena();
         let mut loop_pressure = Table::filled(arena, loops.len(), [0; 2])?;
         let mut raise = |of: Option<Loop>, own: Option<Loop>, by: [u32; 2]| {
@@ -79,10 +86,10 @@ impl<'a> Residence<'a> {
             candidates: Vec::new(arena),
             result: Self::empty(code)?,
         };
-        walk.function()?;
-        if walk.find_unwanted()? {
+        walk.function(hopeful)?;
+        if !(hopeful && walk.result.spills) && walk.find_unwanted()? {
             walk.result = Self::empty(code)?;
-            walk.function()?;
+            walk.function(hopeful)?;
         }
         walk.release_idle_constants();
         Ok(walk.result)
@@ -152,8 +159,11 @@ struct Walk<'w, 'a> {
 }
 
 impl<'a> Walk<'_, 'a> {
-    fn function(&mut self) -> Result {
+    fn function(&mut self, hopeful: bool) -> Result {
         for &block in self.loops.order() {
+            if hopeful && self.result.spills {
+                break;
+            }
             self.enter(block)?;
             self.result.entering[block] = self.residents()?;
             for (position, &inst) in self.code.blocks[block].insts.iter().enumerate() {

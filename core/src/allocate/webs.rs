@@ -143,7 +143,7 @@ impl<'a> Webs<'a> {
             let body = &code.blocks[block];
             for (index, &edge) in body.predecessors.iter().enumerate() {
                 let within = file.goal == Goal::Size || loops.innermost(edge.block) == loops.innermost(block);
-                if within && body.predecessors.len() == 1 && body.phis.is_empty() {
+                if within && body.only_continues() {
                     continue;
                 }
                 // Code on a critical edge also costs a jump.
@@ -365,6 +365,12 @@ impl Tracer<'_, '_> {
                 home: Register::NONE,
                 promised: Register::NONE,
             })?;
+            self.link_mate(value, web, self.weight / 2)?;
+        } else if let Some(parity) = self.code.virtuals[value].parity()
+            && self.webs.table[web].parity == self.webs.table[web].class
+            && self.file.pair_moves
+        {
+            self.webs.table[web].parity = parity;
             self.link_mate(value, web, self.weight / 2)?;
         }
         self.current[value] = (web, point);

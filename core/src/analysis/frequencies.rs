@@ -10,6 +10,8 @@ use crate::memory::{BitSet, Table, Vec};
 
 /// The trip count of a loop about which nothing is known.
 const USUAL_TRIPS: u64 = 8;
+/// The chance of a branch that skips most of what the function has left to do.
+const EARLY_EXIT: Chance = Chance(24);
 /// The shares of a block's flow that edges of each kind get.
 const USUAL_WEIGHT: u64 = 7 * 64;
 const EXIT_WEIGHT: u64 = 64;
@@ -69,9 +71,22 @@ impl<'a> Frequencies<'a> {
             edges: Vec::with_capacity(arena, 2 * count)?,
             cold: BitSet::new(arena, count)?,
         };
-        let hints = Vec::collect(arena, loops.order().iter().map(|&block| hint(block)))?;
-        for (&block, hint) in loops.order().iter().zip(&hints).rev() {
+        let mut hints = Vec::collect(arena, loops.order().iter().map(|&block| hint(block)))?;
+        // The longest way from each block to the end, in blocks.
+        let mut remaining: Table<'_, Block, u32> = Table::filled(arena, count, 0)?;
+        for (&block, hint) in loops.order().iter().zip(&mut hints).rev() {
             let successors = graph.successors(block);
+            let own = if loops.is_header(block) { USUAL_TRIPS as u32 } else { 1 };
+            remaining[block] = own + successors.iter().map(|edge| remaining[edge.block]).max().unwrap_or(0);
+            if let ([first, second], 0) = (successors, loops.depth(block)) {
+                let leaves_early =
+                    |side: Block, other: Block| remaining[other] >= 3 * remaining[side] + USUAL_TRIPS as u32;
+                if leaves_early(first.block, second.block) {
+                    hint.guessed = EARLY_EXIT;
+                } else if leaves_early(second.block, first.block) {
+                    hint.guessed = EARLY_EXIT.inverse();
+                }
+            }
             if hint.cold || !successors.is_empty() && successors.iter().all(|edge| flow.is_cold(edge.block)) {
                 flow.cold.insert(block);
             }
@@ -84,10 +99,14 @@ impl<'a> Frequencies<'a> {
                 flow.scale_exits(loops, finished, &mut exits);
             }
             let earlier = graph.predecessors(block).iter().filter(|e| loops.position(e.block) < loops.position(block));
-            let mut frequency = earlier.map(|edge| u64::from(flow.edge(edge.block, edge.index()))).sum();
+            let mut frequency: u64 = earlier.map(|edge| u64::from(flow.edge(edge.block, edge.index()))).sum();
             if block == Block::ENTRY {
                 frequency = Self::ENTRY.into();
             } else if let Some(which) = loops.innermost(block).filter(|_| loops.is_header(block)) {
+                // However many tests come first, a loop is there to be run.
+                if loops.depth(block) == 1 && !flow.is_cold(block) {
+                    frequency = frequency.max(u64::from(Self::ENTRY) / 8);
+                }
                 open.push(Open { which, entering: frequency, first_exit: exits.len() })?;
                 frequency *= USUAL_TRIPS;
             }

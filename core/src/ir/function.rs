@@ -183,7 +183,7 @@ impl<'a> Function<'a> {
         self.stored_operands(value).len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn operand(&self, value: Value, index: usize) -> Value {
         self.resolve(self.stored_operands(value)[index])
     }
@@ -428,12 +428,12 @@ impl<'a> Function<'a> {
     }
 
     pub fn phis(&self, block: Block) -> impl Iterator<Item = Value> + Clone {
-        self.instructions(block).take_while(|&value| self.op(value) == Op::Phi)
+        self.instructions(block).take_while(|&value| matches!(self.op(value), Op::Phi))
     }
 
     /// The first instruction that is not a phi, or [`Value::NONE`].
     pub fn after_phis(&self, block: Block) -> Value {
-        self.instructions(block).find(|&value| self.op(value) != Op::Phi).unwrap_or(Value::NONE)
+        self.instructions(block).find(|&value| !matches!(self.op(value), Op::Phi)).unwrap_or(Value::NONE)
     }
 
     /// The [`Op::Result`]s of a call, each with its leaf number.

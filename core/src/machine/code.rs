@@ -77,6 +77,12 @@ pub struct BlockCode<'a> {
 }
 
 impl BlockCode<'_> {
+    /// Whether it is entered by one edge, which passes nothing.
+    #[inline]
+    pub fn only_continues(&self) -> bool {
+        self.predecessors.len() == 1 && self.phis.is_empty()
+    }
+
     /// What the phis receive from one predecessor.
     #[inline]
     pub fn arguments_from(&self, predecessor: usize) -> &[Virtual] {

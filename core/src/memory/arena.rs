@@ -12,7 +12,12 @@ use core::ptr::NonNull;
 
 use crate::error::{Diagnostic, Error, Place, Result};
 
-const SIZE_CLASSES: usize = if usize::BITS > 16 { 26 } else { 12 };
+/// Enough for one free block to span any buffer, which is then used from its front.
+const SIZE_CLASSES: usize = match usize::BITS {
+    16 => 12,
+    32 => 27,
+    _ => 32,
+};
 type Heap = rlsf::Tlsf<'static, u32, u8, SIZE_CLASSES, 8>;
 
 /// All the memory that a job may use, and the record of why it failed.

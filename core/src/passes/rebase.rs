@@ -78,9 +78,21 @@ fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result
     for uses in uses.chunk_by(|first, second| first.of == second.of) {
         let base = uses[0].of;
         let is_later = |used: &&Use, block: Block| used.block != block && dominators.dominates(block, used.block);
+        // A test for equality with something that the loop does not change can be made on either.
+        let invariant = |value: Value| {
+            loops.innermost(function.block_of(base)).is_some_and(|of| !loops.contains(of, function.block_of(value)))
+        };
+        let shifts_to_next = |used: &Use| {
+            let tests = matches!(function.op(used.user), Op::Compare(predicate) if predicate.is_equality());
+            tests
+                && (function.as_constant(function.operand(used.user, 1)).is_some()
+                    || goal == Goal::Speed && invariant(function.operand(used.user, 1)))
+                && used.index == 0
+        };
         let frees_base = |&next: &Value| {
             let (block, (_, amount)) = (function.block_of(next), step(function, next).unwrap_or((base, 0)));
             let cost = |used: &Use| match step(function, used.user) {
+                _ if shifts_to_next(used) => 0,
                 Some((_, further))
                     if used.index == 0
                         && (function.op(next) == Op::Add || (further - amount) * amount.signum() >= 0) =>
@@ -113,8 +125,26 @@ fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result
         };
         let (block, op, amount) =
             (function.block_of(next), function.op(next), step(function, next).map_or(0, |(_, amount)| amount));
-        for used in uses.iter().filter(|used| is_later(used, block)) {
+        let ends_block = |used: &Use| {
+            function.operands(function.terminator(block)).next() == Some(used.user)
+                && function.next(used.user) == Some(function.terminator(block))
+        };
+        let moved = uses.iter().filter(|used| is_later(used, block) || ends_block(used) && shifts_to_next(used));
+        for (used, tests) in Vec::collect(arena, moved.map(|used| (used, shifts_to_next(used))))? {
             match step(function, used.user).filter(|_| used.index == 0) {
+                _ if tests => {
+                    let other = function.operand(used.user, 1);
+                    let other = match (function.as_constant(other), loops.innermost(block)) {
+                        (None, Some(of)) => {
+                            let before = dominators.parent(loops.header(of)).unwrap_or(Block::ENTRY);
+                            Builder::before(function, function.terminator(before)).binary_constant(op, other, amount)?
+                        }
+                        (number, _) => {
+                            function.constant(function.ty(other), number.unwrap_or(0).wrapping_add(amount as u64))?
+                        }
+                    };
+                    function.rewrite(used.user, function.op(used.user), &[next, other])?;
+                }
                 Some((_, further)) => {
                     let rest = function.signed_constant(function.ty(base).as_int(), further.wrapping_sub(amount))?;
                     function.rewrite(used.user, op, &[next, rest])?;

@@ -1,14 +1,16 @@
 //! Makes short runs of instructions shorter, now that their registers are known, and removes those
 //! whose results nothing reads.
 
-use super::node::{Marks, Node, flags};
+use super::node::{ALL_FLAGS, Marks, Node, flags};
 use super::{Body, Check, Exit, Routine, pair};
 use crate::Result;
+use crate::ir::Block;
 use crate::machine::{Register, Registers};
+use crate::memory::{Table, Vec};
 use crate::target::avr::device::Device;
 use crate::target::avr::isa::Mnemonic::*;
 use crate::target::avr::isa::{Instruction, flag};
-use crate::target::avr::registers::{REACH, UPPER, WORD_PAIR, ZERO};
+use crate::target::avr::registers::{BASE_PAIR, REACH, UPPER, WORD_PAIR, Z, ZERO};
 
 /// How far apart two halves of a pair may be copied and still be joined.
 const WINDOW: usize = 10;
@@ -17,6 +19,7 @@ const BIT_PORTS: i32 = 32;
 
 pub fn improve(routine: &mut Routine<'_>, device: &Device) -> Result {
     let live_in = routine.live_in()?;
+    let mut trace = Vec::new(routine.arena());
     for body in routine.blocks.values_mut() {
         let beyond = body.targets.iter().fold(Registers::EMPTY, |live, way| live | live_in[way.to]);
         test_port(body, beyond);
@@ -26,6 +29,7 @@ pub fn improve(routine: &mut Routine<'_>, device: &Device) -> Result {
             join_copies(body);
         }
         sweep(body, live, combine);
+        fold_displacements(body, &live_in, &mut trace)?;
     }
     Ok(())
 }
@@ -87,6 +91,54 @@ fn combine(nodes: &[Node], live: Registers) -> Option<(usize, Node)> {
         }
         _ => None,
     }
+}
+
+/// Drops an `adiw` of Y or Z that only serves accesses whose displacements can take its place.
+fn fold_displacements(
+    body: &mut Body<'_>,
+    live_in: &Table<'_, Block, Registers>,
+    live: &mut Vec<'_, Registers>,
+) -> Result {
+    let step = |node: &Node| {
+        node.plain().filter(|step| step.mnemonic == Adiw && BASE_PAIR.has(Register(step.d)) && node.marks.is_empty())
+    };
+    if !body.nodes.iter().any(|node| step(node).is_some()) {
+        return Ok(());
+    }
+    body.trace(live_in, live)?;
+    for index in (0..body.nodes.len()).rev() {
+        let Some(Instruction { d: low, k, .. }) =
+            step(&body.nodes[index]).filter(|_| !live[index + 1].meets(ALL_FLAGS))
+        else {
+            continue;
+        };
+        let (pointer, mut offset) = (pair(Register(low)), k);
+        let Some(end) = (index + 1..live.len()).take(3 * WINDOW).find(|&at| !live[at].meets(pointer)) else { continue };
+        let displace = |(at, node): (usize, &Node)| {
+            if !(node.reads | node.writes).meets(pointer) {
+                return Some(*node);
+            }
+            let access = node.plain().filter(|access| {
+                access.mnemonic.pointer().is_some_and(|(base, _)| base == low) && !node.marks.contains(Marks::FRAME)
+            })?;
+            let stores = matches!(access.mnemonic, StdY | StdZ | StYInc | StZInc);
+            let loads = matches!(access.mnemonic, LddY | LddZ | LdYInc | LdZInc);
+            let overlaps = pointer.has(Register(access.d)) && (stores || at + 1 < end);
+            let (mnemonic, k) =
+                ([[LddY, StdY], [LddZ, StdZ]][usize::from(low == Z.0)][usize::from(stores)], offset + access.k);
+            offset += i32::from(matches!(access.mnemonic, LdYInc | LdZInc | StYInc | StZInc));
+            ((stores || loads) && !overlaps && k <= REACH)
+                .then(|| Node { marks: node.marks, ..node.becoming(Node::on(mnemonic, Register(access.d), k)) })
+        };
+        let folded: Option<heapless::Vec<Node, { 3 * WINDOW }>> =
+            body.nodes.iter().enumerate().take(end).skip(index + 1).map(displace).collect();
+        if let Some(folded) = folded {
+            body.nodes[index + 1..end].copy_from_slice(&folded);
+            body.nodes.remove(index);
+            live.remove(index);
+        }
+    }
+    Ok(())
 }
 
 /// Tests a bit of a port in place, if it was read only to be tested.

@@ -13,7 +13,7 @@ use crate::memory::{Map, Table};
 use crate::target::avr::assembly::Modifier;
 use crate::target::avr::isa::{Instruction, Mnemonic, flag};
 use crate::target::avr::operation::{Immediate, Operation};
-use crate::target::avr::registers::{ANY, UPPER, ZERO};
+use crate::target::avr::registers::{ANY, ANY_PAIR, TEMP, UPPER, ZERO};
 
 /// What is known about how a byte was made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -379,6 +379,14 @@ impl<'a> Emitter<'a> {
             [Operand::defining(result, ANY), Operand::reserved(half)],
         )?;
         Ok(result)
+    }
+
+    /// Takes both halves of the last product.
+    pub fn whole_product(&mut self) -> Result<[Virtual; 2]> {
+        let halves = [self.fresh()?, self.fresh()?];
+        self.pair_up(&halves);
+        let operands = Operand::run(Role::Def, &halves, ANY_PAIR).chain([Operand::reserved(TEMP)]);
+        self.plain(Mnemonic::Movw, Immediate::NONE, Traits::READS_STATE, operands).map(|()| halves)
     }
 
     pub fn end_products(&mut self) -> Result {

@@ -108,6 +108,10 @@ impl Emitter<'_> {
                 }
             }
         }
+        if halves[1].is_some() && sum.starts_with(&[Virtual::NONE; 2]) {
+            sum[..2].copy_from_slice(&self.whole_product()?);
+            return Ok(());
+        }
         let mut carry = false;
         for (index, byte) in sum.iter_mut().enumerate() {
             let empty = *byte == Virtual::NONE;

@@ -8,7 +8,7 @@ use crate::machine::{Area, Operand, Role, Traits, Virtual};
 use crate::target::avr::isa::Mnemonic::{self, *};
 use crate::target::avr::isa::{SPH, SPL, SREG, flag};
 use crate::target::avr::operation::{FramePlace, Immediate, Operation, Strictness};
-use crate::target::avr::registers::{ANY, MIDDLE, TEMP, UPPER, ZERO};
+use crate::target::avr::registers::{ANY, MIDDLE, UPPER};
 use crate::{Result, error};
 
 const INTERRUPT_FLAG: Immediate = Immediate::Number(flag::I.trailing_zeros() as i32);
@@ -155,7 +155,7 @@ impl Selector<'_, '_> {
                     right,
                     MIDDLE,
                 )?;
-                let product = [self.emitter.copy_of(TEMP)?, self.emitter.copy_of(ZERO)?];
+                let product = self.emitter.whole_product()?;
                 self.emitter.end_products()?;
                 Ok(product.into_iter().collect())
             }
