@@ -29,8 +29,8 @@ impl Input {
 
     /// Whether a place in it can be shown as a line and column.
     pub fn is_text(&self) -> bool {
-        let magics: [&[u8]; 4] = [b"BC\xc0\xde", b"\xde\xc0\x17\x0b", b"\x7fELF", b"!<arch>\n"];
-        !magics.iter().any(|magic| self.bytes.starts_with(magic))
+        let bytes = &self.bytes;
+        !(whittle_core::read::is_bitcode(bytes) || bytes.starts_with(b"\x7fELF") || bytes.starts_with(b"!<arch>\n"))
     }
 }
 

@@ -43,6 +43,10 @@ impl<'a> Marks<'a> {
         }
     }
 
+    pub fn refuse(&mut self, word: &'a [u8]) {
+        self.refused = Some(word);
+    }
+
     /// An attribute with a type, such as `byval`.
     pub fn typed(&mut self, word: &[u8], shape: Shape) {
         match word {

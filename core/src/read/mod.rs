@@ -10,8 +10,10 @@
 //! the layer on the right, which decides what everything means and in what order it is numbered.
 //! That is why the text and the bitcode of a module give the same result.
 
+mod bitcode;
 mod body;
 mod data;
+mod link;
 mod marks;
 mod operand;
 mod symbols;
@@ -19,9 +21,12 @@ mod target;
 mod text;
 mod unit;
 
+use self::bitcode::Bitcode;
+pub use self::bitcode::is_bitcode;
+pub use self::link::{Mention, link, names, processor};
 pub use self::target::architecture;
 use self::text::Text;
-use self::unit::{Class, Scope, Unit};
+use self::unit::{Class, Global, Scope, Unit};
 use crate::ir::{Architecture, Module, Shape, Shapes, Type};
 use crate::{Arena, Result, error};
 
@@ -30,35 +35,90 @@ const MOST_NESTING: u32 = 24;
 /// How many scalars one aggregate or vector may hold when it is a value, not in memory.
 const MOST_LEAVES: u64 = 1 << 15;
 
-/// Reads and verifies a whole module. `target` supplies or overrides the one that it names.
+/// Reads and verifies a whole module, from text or bitcode. `target` supplies or overrides the one that it names.
 pub fn read<'a>(arena: &'a Arena, input: &'a [u8], target: Option<Architecture>) -> Result<Module<'a>> {
-    let mut module = Module::new(arena, Architecture::Riscv64)?;
-    let mut unit = Unit::new(arena, 0, input)?;
-    let mut text = Text::index(&mut unit)?;
-    target::adopt(&mut module, &unit, target)?;
+    let mut input = Input::index(arena, 0, input)?;
+    let mut module = input.new_module(target)?;
+    let order = input.unit.in_order()?;
+    for &global in &order {
+        if input.unit.globals[global].class != Class::List {
+            Scope { module: &mut module, unit: &mut input.unit }.symbol(global)?;
+        }
+    }
+    order.iter().try_for_each(|&global| input.declare(&mut module, global))?;
+    for &global in &order {
+        if input.unit.globals[global].has_body() {
+            input.define(&mut module, global)?;
+        }
+    }
+    input.attach_late_labels(&mut module)?;
+    Scope { module: &mut module, unit: &mut input.unit }.add_assembly()?;
+    finish(module)
+}
 
-    let scope = &mut Scope { module: &mut module, unit: &mut unit };
-    let order = scope.unit.in_order()?;
-    for &global in &order {
-        if scope.unit.globals[global].class != Class::List {
-            scope.symbol(global)?;
-        }
-    }
-    for &global in &order {
-        text.declare(scope, global)?;
-    }
-    for &global in &order {
-        if scope.unit.globals[global].has_body() {
-            text.define(scope, global)?;
-        }
-    }
-    while let Some(function) = scope.unit.late_labels.pop() {
-        text.define(scope, function)?;
-    }
-    scope.add_assembly()?;
+fn finish(mut module: Module<'_>) -> Result<Module<'_>> {
     symbols::pin_names_in_assembly(&mut module);
     symbols::resolve_aliases(&mut module)?;
     Ok(module)
+}
+
+/// An input that has been indexed.
+struct Input<'a> {
+    unit: Unit<'a>,
+    parser: Parser<'a>,
+}
+
+enum Parser<'a> {
+    Text(Text<'a>),
+    Bitcode(Bitcode<'a>),
+}
+
+impl<'a> Input<'a> {
+    fn index(arena: &'a Arena, index: u32, bytes: &'a [u8]) -> Result<Self> {
+        let mut unit = Unit::new(arena, index, bytes)?;
+        let parser = if is_bitcode(bytes) {
+            Parser::Bitcode(Bitcode::index(&mut unit)?)
+        } else {
+            Parser::Text(Text::index(&mut unit)?)
+        };
+        Ok(Self { unit, parser })
+    }
+
+    /// An empty module for this input's target, or for `chosen`.
+    fn new_module(&mut self, chosen: Option<Architecture>) -> Result<Module<'a>> {
+        let mut module = Module::new(self.unit.arena, Architecture::Riscv64)?;
+        let scope = &mut Scope { module: &mut module, unit: &mut self.unit };
+        target::adopt(scope.module, scope.unit, chosen)?;
+        if let Parser::Bitcode(bitcode) = &mut self.parser {
+            bitcode.load(scope).map_err(|error| scope.unit.locate(error, 0))?;
+        }
+        target::adopt_flags(scope.module, scope.unit);
+        Ok(module)
+    }
+
+    /// Reads all of a global but a function's body.
+    fn declare(&mut self, module: &mut Module<'a>, global: Global) -> Result {
+        let scope = &mut Scope { module, unit: &mut self.unit };
+        match &mut self.parser {
+            Parser::Text(text) => text.declare(scope, global),
+            Parser::Bitcode(bitcode) => bitcode.declare(scope, global),
+        }
+    }
+
+    fn define(&mut self, module: &mut Module<'a>, global: Global) -> Result {
+        let scope = &mut Scope { module, unit: &mut self.unit };
+        match &mut self.parser {
+            Parser::Text(text) => text.define(scope, global),
+            Parser::Bitcode(bitcode) => bitcode.define(scope, global),
+        }
+    }
+
+    fn attach_late_labels(&mut self, module: &mut Module<'a>) -> Result {
+        while let Some(function) = self.unit.late_labels.pop() {
+            self.define(module, function)?;
+        }
+        Ok(())
+    }
 }
 
 /// The integer type of this width.

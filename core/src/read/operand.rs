@@ -34,6 +34,8 @@ pub(super) enum Term {
     Splat(u32),
     /// An index into [`Constants::expressions`].
     Expression(u32),
+    /// Something that is not supported, and is an error if it is used.
+    Refused(&'static &'static str),
 }
 
 #[derive(Clone, Copy)]
@@ -205,6 +207,9 @@ impl Scope<'_, '_> {
 
     #[cold]
     pub fn misfit(&self, constant: Operand) -> Error {
+        if let Term::Refused(what) = constant.term {
+            return error!(self.arena(), Unsupported, "{what}");
+        }
         let shape = self.module.shapes.name(constant.shape);
         self.unit.locate(error!(self.arena(), Invalid, "this is not a constant of type {shape}"), constant.offset)
     }

@@ -28,12 +28,11 @@ pub(super) fn is_foreign(module: &Module<'_>, unit: &Unit<'_>) -> bool {
 pub(super) fn adopt<'a>(module: &mut Module<'a>, unit: &Unit<'a>, chosen: Option<Architecture>) -> Result {
     module.architecture = chosen.or(architecture(unit.triple));
     module.source_name = unit.source_name;
-    (module.position_independent, module.executable) = (unit.flags.position_independent, unit.flags.executable);
     module.shapes.layout = module.architecture.map_or(UNSTATED, Layout::of);
     if is_foreign(module, unit) {
         return Ok(());
     }
-    (module.triple, module.abi, module.code_model) = (unit.triple, unit.flags.abi, unit.flags.code_model);
+    module.triple = unit.triple;
     if unit.data_layout.is_empty() {
         return Ok(());
     }
@@ -47,7 +46,25 @@ pub(super) fn adopt<'a>(module: &mut Module<'a>, unit: &Unit<'a>, chosen: Option
     Ok(())
 }
 
-pub(super) fn layout(arena: &Arena, text: &[u8]) -> Result<Layout> {
+pub(super) fn adopt_flags<'a>(module: &mut Module<'a>, unit: &Unit<'a>) {
+    (module.position_independent, module.executable) = (unit.flags.position_independent, unit.flags.executable);
+    if !is_foreign(module, unit) {
+        (module.abi, module.code_model) = (unit.flags.abi, unit.flags.code_model);
+    }
+}
+
+/// Fails unless an input can be linked into the module.
+pub(super) fn check_agrees(module: &Module<'_>, unit: &Unit<'_>) -> Result {
+    if is_foreign(module, unit) {
+        return Err(error!(unit.arena, Invalid, "this is IR for {}, which is not the target", Lossy(unit.triple)));
+    }
+    if !unit.data_layout.is_empty() && layout(unit.arena, unit.data_layout)? != module.shapes.layout {
+        return Err(error!(unit.arena, Invalid, "the data layout differs from that of the other inputs or the target"));
+    }
+    Ok(())
+}
+
+fn layout(arena: &Arena, text: &[u8]) -> Result<Layout> {
     let mut layout = UNSTATED;
     let mut wide_is_stated = false;
     for item in text.split(|&byte| byte == b'-') {

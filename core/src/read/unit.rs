@@ -59,6 +59,7 @@ pub(super) struct GlobalInfo<'a> {
     pub linkage: Linkage,
     pub defined: bool,
     pub thread_local: bool,
+    pub has_section: bool,
     /// Where it starts in the input.
     pub offset: u32,
     pub symbol: Symbol,
@@ -82,6 +83,7 @@ impl<'a> GlobalInfo<'a> {
             linkage: Linkage::External,
             defined: false,
             thread_local: false,
+            has_section: false,
             offset,
             symbol: Symbol::NONE,
             last_label: None,

@@ -84,7 +84,11 @@ pub fn named_device(sources: &[Source], memory: Memory) -> Result<Device, Failur
             && role_of(input) == Role::Required
             && !File::is_elf(&input.bytes)
             && !is_archive(&input.bytes)
-            && let Some(name) = memory.lend(std::slice::from_ref(input), |_| Ok(None::<String>))?
+            && let name = memory.lend(std::slice::from_ref(input), |arena| {
+                whittle_core::read::processor(arena, &input.bytes)
+                    .map(|name| String::from_utf8_lossy(name).into_owned())
+            })?
+            && !name.is_empty()
         {
             return super::parse_device(&name).map_err(|cause| Failure::new(format!("{}: {cause}", input.name)));
         }

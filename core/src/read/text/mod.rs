@@ -82,7 +82,7 @@ impl<'a> Text<'a> {
                 if self.types.insert(name, NamedType::Unread(cursor.offset()))?.is_some() {
                     return Err(error!(unit.arena, Invalid, "this type is already defined"));
                 }
-                self.skip_entity(false)
+                self.skip_entity(false).map(drop)
             }
             (b'$', _) => {
                 cursor.sigil_name()?;
@@ -93,8 +93,8 @@ impl<'a> Text<'a> {
                     kind => Err(error!(unit.arena, Unsupported, "the comdat selection `{}`", Lossy(kind))),
                 }
             }
-            (b'^', _) => cursor.sigil_name().and_then(|_| self.skip_entity(false)),
-            (_, b"uselistorder" | b"uselistorder_bb") => cursor.skip().and_then(|()| self.skip_entity(true)),
+            (b'^', _) => cursor.sigil_name().and_then(|_| self.skip_entity(false).map(drop)),
+            (_, b"uselistorder" | b"uselistorder_bb") => cursor.skip().and_then(|()| self.skip_entity(true).map(drop)),
             (_, b"attributes") => {
                 cursor.take_word();
                 cursor.expect(b'#')?;
@@ -142,11 +142,12 @@ impl<'a> Text<'a> {
             b"appending" => return Err(error!(unit.arena, Unsupported, "appending linkage")),
             _ => return Err(self.cursor.expected("`global`, `constant` or `alias`")),
         };
-        self.skip_entity(true)?;
+        let has_section = self.skip_entity(true)?;
         let defined = class == Class::Alias || !matches!(linkage, Some(Linkage::External | Linkage::ExternWeak));
         let info =
             GlobalInfo { linkage: linkage.unwrap_or_default(), defined, ..GlobalInfo::new(name.text(), class, offset) };
-        self.add_global(unit, name, GlobalInfo { thread_local: header.thread_model.is_some(), ..info }).map(drop)
+        self.add_global(unit, name, GlobalInfo { thread_local: header.thread_model.is_some(), has_section, ..info })
+            .map(drop)
     }
 
     fn index_function(&mut self, unit: &mut Unit<'a>) -> Result {
@@ -164,8 +165,8 @@ impl<'a> Text<'a> {
         if defined && info.class != Class::Function {
             return Err(error!(unit.arena, Invalid, "an intrinsic cannot have a body"));
         }
-        self.skip_entity(info.class == Class::Function)?;
-        self.add_global(unit, name, info).map(drop)
+        let has_section = self.skip_entity(info.class == Class::Function)?;
+        self.add_global(unit, name, GlobalInfo { has_section, ..info }).map(drop)
     }
 
     fn add_global(&mut self, unit: &mut Unit<'a>, name: Name<'a>, info: GlobalInfo<'a>) -> Result<Global> {
@@ -195,16 +196,19 @@ impl<'a> Text<'a> {
     }
 
     /// Moves on to the next definition or declaration. What is never parsed must not hold a
-    /// global's name: that would be a misspelt definition, dropped in silence.
-    fn skip_entity(&mut self, may_name_globals: bool) -> Result {
+    /// global's name: that would be a misspelt definition, dropped in silence. Gives whether it
+    /// passed a `section`.
+    fn skip_entity(&mut self, may_name_globals: bool) -> Result<bool> {
+        let mut has_section = false;
         while !self.at_entity() {
+            has_section |= self.cursor.word() == b"section";
             match self.cursor.peek() {
                 b'@' if !may_name_globals => return Err(self.cursor.expected("a definition or a declaration")),
                 b'@' | b'%' => self.cursor.sigil_name().map(drop)?,
                 _ => self.cursor.skip()?,
             }
         }
-        Ok(())
+        Ok(has_section)
     }
 
     fn at_entity(&self) -> bool {

@@ -4,13 +4,13 @@
 //! archives. The runtime comes first because rustc and avr-libc bring slower
 //! routines of the same names. As with lld, the order of archives matters only when two define a name.
 
-use self::read::Mention;
 use super::{Input, Linker, Origin, Role, Standing, in_input, place, start};
 use crate::error::Lossy;
 use crate::ir::{Architecture, Linkage, Module, Visibility};
 use crate::memory::{Arena, Key, Map, Vec};
 use crate::object::constants::{EF_AVR_ARCH, EF_AVR_LINKRELAX_PREPARED, EM_AVR, STT_FILE};
 use crate::object::{Binding, Definition, File, Object, SectionId, Symbol, SymbolId};
+use crate::read::{self, Mention};
 use crate::target::avr::assembly::{assemble, routine};
 use crate::target::avr::device::{self, Device};
 use crate::{Result, error};
@@ -289,26 +289,5 @@ fn internalise(module: &mut Module<'_>, is_exported: &dyn Fn(&[u8]) -> bool) {
         } else {
             (info.linkage, info.visibility, info.resolves_locally) = (Linkage::Internal, Visibility::Default, true);
         }
-    }
-}
-
-mod read {
-    use super::*;
-    #[allow(dead_code)]
-    pub enum Mention {
-        Defined,
-        Needed,
-        WeaklyNeeded,
-    }
-    pub fn names<'a>(arena: &'a Arena, _: u32, _: &'a [u8], _: &mut dyn FnMut(&'a [u8], Mention) -> Result) -> Result {
-        Err(error!(arena, Unsupported, "linking IR"))
-    }
-    pub fn link<'a>(
-        arena: &'a Arena,
-        _: &[(u32, &'a [u8])],
-        _: Option<Architecture>,
-        _: &dyn Fn(&[u8]) -> bool,
-    ) -> Result<Module<'a>> {
-        Err(error!(arena, Unsupported, "linking IR"))
     }
 }
