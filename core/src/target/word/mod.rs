@@ -188,6 +188,9 @@ impl<'a> Backend<'a> for Generator<'_, 'a> {
     }
 
     fn prepare(&self, function: &mut Function<'a>) -> Result {
+        if !self.isa.description().misaligned {
+            prepare::split_misaligned_copies(function)?;
+        }
         prepare::expand_stack_operations(self.isa, function)
     }
 

@@ -3,7 +3,7 @@
 use super::Isa;
 use crate::Result;
 use crate::facts::Goal;
-use crate::ir::{Access, Block, Expansion, Flags, Function, Op, Type, Value};
+use crate::ir::{Access, Block, Builder, Expansion, Flags, Function, Op, Type, Value};
 use crate::memory::{Table, Vec};
 
 const STACK_ALIGN: i64 = 16;
@@ -41,6 +41,40 @@ pub fn expand_stack_operations(isa: &dyn Isa, function: &mut Function<'_>) -> Re
             }
         };
         function.replace(value, result);
+    }
+    Ok(())
+}
+
+/// Before legalising, on a machine that needs alignment: a misaligned value that is only copied moves in
+/// pieces, and is never put together.
+pub fn split_misaligned_copies(function: &mut Function<'_>) -> Result {
+    let is_misaligned = |access: Access, ty: Type| {
+        access.is_plain() && matches!(ty.bits(), 16 | 32 | 64) && ty.bytes() > 1 << access.align_log2.min(4)
+    };
+    let copies = function.values().filter_map(|store| {
+        let Op::Store(storing) = function.op(store) else { return None };
+        let load = function.operand(store, 1);
+        let (Op::Load(loading), ty) = (function.op(load), function.ty(load)) else { return None };
+        (is_misaligned(storing, ty) && is_misaligned(loading, ty) && function.block_of(store) != Block::NONE)
+            .then_some((load, loading, store, storing))
+    });
+    let copies = Vec::collect(function.arena(), copies)?;
+    if copies.is_empty() {
+        return Ok(());
+    }
+    let uses = function.use_counts()?;
+    for (load, loading, store, storing) in copies.into_iter().filter(|&(load, ..)| uses[load] == 1) {
+        let (size, from, to) =
+            (1 << loading.align_log2.min(storing.align_log2), function.operand(load, 0), function.operand(store, 0));
+        for offset in (0..function.ty(load).bytes()).step_by(size as usize) {
+            let mut builder = Builder::before(function, load);
+            let address = builder.offset(from, offset.into())?;
+            let piece = builder.load(Type::int(8 * size), address, loading.at_offset(offset.into()))?;
+            builder.move_before(store);
+            let address = builder.offset(to, offset.into())?;
+            builder.store(address, piece, storing.at_offset(offset.into()))?;
+        }
+        [load, store].into_iter().for_each(|whole| function.remove(whole));
     }
     Ok(())
 }

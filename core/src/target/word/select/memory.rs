@@ -65,10 +65,11 @@ impl Selector<'_, '_> {
         Ok(Address { base, offset }.plus(start))
     }
 
-    /// Whether a pointer is a symbol or a slot plus a constant, so that it can be made anywhere.
+    /// Whether a pointer is a symbol, a slot or a shared base plus a constant, so that it can be made early.
     pub fn is_static(&self, pointer: Value) -> bool {
         let [base, step] = self.function.unpack(pointer);
-        matches!(self.function.op(base), Op::Address(..) | Op::SlotAddress(_)) && self.number(step).is_some()
+        matches!(self.function.op(base), Op::Address(..) | Op::SlotAddress(_) | Op::Freeze)
+            && self.number(step).is_some()
     }
 
     /// `base + amount`, in whole registers.
