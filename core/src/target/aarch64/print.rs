@@ -45,7 +45,7 @@ impl Text<'_> {
                 Part::Low => ":lo12:",
                 Part::GotHigh => ":got:",
                 Part::GotLow => ":got_lo12:",
-                Part::ThreadHigh => return write!(out, ":tprel_hi12:{}, lsl #12", self.target),
+                Part::ThreadHigh => return write!(out, "#:tprel_hi12:{}, lsl #12", self.target),
                 Part::ThreadLow => ":tprel_lo12_nc:",
                 Part::InitialHigh => ":gottprel:",
                 Part::InitialLow => ":gottprel_lo12:",

@@ -21,7 +21,10 @@ pub const ALL: [Machine; 7] = [
     rv32(&["--target=riscv32-unknown-elf", "-march=rv32imafdc", "-mabi=ilp32d", "-mcmodel=medany"]),
     rv32(&["--target=riscv32-unknown-elf", "-march=rv32imafc", "-mabi=ilp32f"]),
     rv32(&["--target=riscv32-unknown-elf", "-march=rv32ia", "-mabi=ilp32", "-mno-relax"]),
-    Machine { qemu: "qemu-riscv64", flags: &["--target=riscv64-unknown-elf", "-march=rv64imac", "-mabi=lp64", "-mcmodel=medany"] },
+    Machine {
+        qemu: "qemu-riscv64",
+        flags: &["--target=riscv64-unknown-elf", "-march=rv64imac", "-mabi=lp64", "-mcmodel=medany"],
+    },
 ];
 pub const LEVELS: [&str; 3] = ["-O0", "-O2", "-Os"];
 
@@ -33,7 +36,12 @@ const fn rv32(flags: &'static [&'static str]) -> Machine {
 pub fn output(command: &mut Command) -> String {
     let done = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     let printed = String::from_utf8_lossy(&done.stdout).into_owned();
-    assert!(done.status.success(), "{command:?}: {}\n{printed:.2000}{:.2000}", done.status, String::from_utf8_lossy(&done.stderr));
+    assert!(
+        done.status.success(),
+        "{command:?}: {}\n{printed:.2000}{:.2000}",
+        done.status,
+        String::from_utf8_lossy(&done.stderr)
+    );
     printed
 }
 
@@ -45,7 +53,8 @@ pub struct Build {
 
 impl Build {
     pub fn new(test: &str, machine: Machine) -> Self {
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(test).join(machine.flags.concat().replace(['-', '='], "_"));
+        let folder =
+            Path::new(env!("CARGO_TARGET_TMPDIR")).join(test).join(machine.flags.concat().replace(['-', '='], "_"));
         fs::create_dir_all(&folder).unwrap();
         Self { machine, folder }
     }
@@ -92,7 +101,10 @@ impl Build {
             command.args(&self.machine.flags[1..]);
             command
         };
-        let library = format!("/usr/lib/picolibc/riscv64-unknown-elf/lib/{}/libc.a", output(gcc().arg("-print-multi-directory")).trim());
+        let library = format!(
+            "/usr/lib/picolibc/riscv64-unknown-elf/lib/{}/libc.a",
+            output(gcc().arg("-print-multi-directory")).trim()
+        );
         output(gcc().arg("-nostdlib").arg(start).args(objects).args([&library, "-lgcc", "-o"]).arg(&program));
         program
     }

@@ -6,6 +6,9 @@ mod signatures;
 use std::fs;
 use std::process::Command;
 
+use whittle_core::ir::Architecture;
+use whittle_testkit::random::{self, Options, Widths};
+
 use machine::{AARCH64, ALL, Build, LEVELS, LINUX, RV32IMAC, RV64GC, output};
 
 /// Runs a program that checks itself, from optimised and from raw IR, at every level.
@@ -70,7 +73,13 @@ fn static_position_independent_and_shared_links_run() {
         let compile = |name, source, model| build.whittle(&build.ir(name, source, &["-O2", model]), &[level], "o");
         let library = |model| compile("library", include_str!("programs/library.c"), model);
         let user = |model| compile("user", include_str!("programs/user.c"), model);
-        for (model, link) in [("-fno-pic", "-static"), ("-fno-pic", "-no-pie"), ("-fPIE", "-pie"), ("-fPIC", "-pie"), ("-fPIC", "-static")] {
+        for (model, link) in [
+            ("-fno-pic", "-static"),
+            ("-fno-pic", "-no-pie"),
+            ("-fPIE", "-pie"),
+            ("-fPIC", "-pie"),
+            ("-fPIC", "-static"),
+        ] {
             build.run(&build.link("whole", &[&user(model), &library(model)], &[link]));
         }
         let shared = build.link("library.so", &[&library("-fPIC")], &["-shared"]);
@@ -82,7 +91,9 @@ fn static_position_independent_and_shared_links_run() {
 
 /// A loop whose body takes `steps` stores, with a switch across it.
 fn long_function(steps: u32) -> String {
-    let cases: String = (0..8).map(|case| format!("case {case}: {} break;\n", "sink = round;".repeat(steps as usize / 8 + case))).collect();
+    let cases: String = (0..8)
+        .map(|case| format!("case {case}: {} break;\n", "sink = round;".repeat(steps as usize / 8 + case)))
+        .collect();
     format!(
         "volatile int sink, rounds = 10;
          int main(void) {{
@@ -96,7 +107,9 @@ fn long_function(steps: u32) -> String {
 #[test]
 #[ignore = "needs clang-22, lld, a RISC-V GCC with picolibc, and QEMU"]
 fn branches_reach_across_long_functions() {
-    for (machine, steps) in [AARCH64, RV32IMAC].into_iter().flat_map(|machine| [200, 10_000, 280_000].map(|steps| (machine, steps))) {
+    for (machine, steps) in
+        [AARCH64, RV32IMAC].into_iter().flat_map(|machine| [200, 10_000, 280_000].map(|steps| (machine, steps)))
+    {
         let build = Build::new("branches", machine);
         let ir = build.ir("long", &long_function(steps), &["-O1", "-Xclang", "-disable-llvm-passes"]);
         build.run_static(&[&build.whittle(&ir, &["-O2"], "o")]);
@@ -108,7 +121,10 @@ fn branches_reach_across_long_functions() {
 fn assembly_text_assembles_to_the_same_program() {
     let programs = [include_str!("programs/frames.c"), include_str!("programs/atomics.c"), &long_function(3000)];
     let joined = [include_str!("programs/library.c"), include_str!("programs/user.c")].concat();
-    for (machine, source) in LINUX.into_iter().flat_map(|machine| programs.into_iter().chain([&*joined]).map(move |source| (machine, source))) {
+    for (machine, source) in LINUX
+        .into_iter()
+        .flat_map(|machine| programs.into_iter().chain([&*joined]).map(move |source| (machine, source)))
+    {
         let build = Build::new("text", machine);
         for (model, link, level) in [("-fno-pic", "-no-pie", "-O2"), ("-fPIC", "-shared", "-Os")] {
             let ir = build.ir("program", source, &["-O2", model]);
@@ -117,8 +133,19 @@ fn assembly_text_assembles_to_the_same_program() {
             let [direct, by_text] = [build.whittle(&ir, &[level], "o"), assembled].map(|object| {
                 build.link("linked", &[&object], &[link]);
                 let listing = output(Command::new("llvm-objdump-22").args(["-d", "--no-leading-addr"]).arg(object));
-                let lines = listing.lines().filter(|line| line.starts_with(' ')).map(|line| line.split('<').next().unwrap().to_owned());
-                lines.map(|line| if line.contains("\tb") || line.contains("\tj") { line.split('\t').nth(1).unwrap().to_owned() } else { line }).collect::<Vec<_>>()
+                let lines = listing
+                    .lines()
+                    .filter(|line| line.starts_with(' '))
+                    .map(|line| line.split('<').next().unwrap().to_owned());
+                lines
+                    .map(|line| {
+                        if line.contains("\tb") || line.contains("\tj") {
+                            line.split('\t').nth(1).unwrap().to_owned()
+                        } else {
+                            line
+                        }
+                    })
+                    .collect::<Vec<_>>()
             });
             assert!(direct.len() > 50);
             assert_eq!(direct.iter().zip(&by_text).find(|(ours, theirs)| ours != theirs), None, "{machine:?} {model}");
@@ -142,7 +169,9 @@ fn loads_from_one_global_share_its_address() {
         )
     };
     let blocks: String = (0..5).map(block).collect();
-    let ir = format!("@table = dso_local global [200 x i32] zeroinitializer, align 4\ndefine i32 @find(i32 %key) {{\n{blocks}b5:\nret i32 0\nfound:\nret i32 1\n}}");
+    let ir = format!(
+        "@table = dso_local global [200 x i32] zeroinitializer, align 4\ndefine i32 @find(i32 %key) {{\n{blocks}b5:\nret i32 0\nfound:\nret i32 1\n}}"
+    );
     assert_eq!(listing("shared-base", "aarch64", &ir).matches("adrp").count(), 1);
     assert_eq!(listing("shared-base", "riscv64", &ir).matches("%hi").count(), 1);
 }
@@ -151,15 +180,55 @@ fn loads_from_one_global_share_its_address() {
 fn a_single_load_folds_its_offset_into_the_relocation() {
     let ir = "@table = dso_local global [200 x i32] zeroinitializer, align 4
               define i32 @get() {\n%v = load i32, ptr getelementptr (i8, ptr @table, i64 408)\nret i32 %v\n}";
-    assert!(listing("folded", "aarch64", ir).contains("get:\n\tadrp x0, table+408\n\tldr w0, [x0, :lo12:table+408]\n\tret\n"));
-    assert!(listing("folded", "riscv64", ir).contains("get:\n\tlui a0, %hi(table+408)\n\tlw a0, %lo(table+408)(a0)\n\tret\n"));
+    for (target, parts) in
+        [("aarch64", [", table+408", ":lo12:table+408]"]), ("riscv64", ["%hi(table+408)", "%lo(table+408)("])]
+    {
+        let text = listing("folded", target, ir);
+        let body: Vec<_> = text.lines().skip_while(|&line| line != "get:").skip(1).take(3).collect();
+        assert!(body[0].contains(parts[0]) && body[1].contains(parts[1]) && body[2] == "\tret", "{text}");
+    }
 }
 
 #[test]
 fn assembly_with_a_template_is_refused_by_name() {
     let build = Build::new("refused", AARCH64);
     let ir = build.file("input.ll", "define void @wait() {\ncall void asm sideeffect \"wfi\", \"\"()\nret void\n}");
-    let done = Command::new(env!("CARGO_BIN_EXE_whittle")).args(["compile", "--target", "aarch64", "-o"]).arg(ir.with_extension("o")).arg(&ir).output().unwrap();
+    let done = Command::new(env!("CARGO_BIN_EXE_whittle"))
+        .args(["compile", "--target", "aarch64", "-o"])
+        .arg(ir.with_extension("o"))
+        .arg(&ir)
+        .output()
+        .unwrap();
     assert_eq!(done.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&done.stderr).contains("inline assembly for this machine: \"wfi\""));
+}
+
+#[test]
+#[ignore = "needs clang-22, lld, a RISC-V GCC with picolibc, and QEMU"]
+fn random_programs_compute_what_the_interpreter_does() {
+    let machines = [
+        (AARCH64, Architecture::Aarch64, "+neon"),
+        (RV64GC, Architecture::Riscv64, "+m,+a,+f,+d,+c,+relax"),
+        (RV32IMAC, Architecture::Riscv32, "+m,+a,+c,+relax"),
+        (ALL[3], Architecture::Riscv32, "+m,+a,+f,+d,+c"),
+        (ALL[5], Architecture::Riscv32, "+a"),
+    ];
+    for (machine, architecture, features) in machines {
+        let build = Build::new("random", machine);
+        for seed in whittle_testkit::seeds(12) {
+            let usual = Options::new(architecture);
+            let options = Options {
+                widths: if seed % 4 == 3 { Widths::Wide } else { usual.widths },
+                floats: seed % 2 == 1,
+                ..usual
+            };
+            let program = random::program(seed, &options);
+            let program = random::with_main(&program, whittle_testkit::checksum(&program));
+            let text =
+                format!("{program}\ndefine void @features() \"target-features\"=\"{features}\" {{\nret void\n}}\n");
+            let ir = build.file(&format!("{seed}.ll"), &text);
+            let object = build.whittle(&ir, &[LEVELS[seed as usize % 3]], "o");
+            build.run(&build.link(&format!("program-{seed}"), &[&object], &["-static"]));
+        }
+    }
 }

@@ -15,7 +15,8 @@ struct Writer {
     types: String,
 }
 
-const VECTORS: [(&str, usize, usize); 6] = [("float", 4, 4), ("float", 2, 4), ("double", 2, 8), ("short", 4, 2), ("char", 16, 1), ("int", 8, 4)];
+const VECTORS: [(&str, usize, usize); 6] =
+    [("float", 4, 4), ("float", 2, 4), ("double", 2, 8), ("short", 4, 2), ("char", 16, 1), ("int", 8, 4)];
 
 impl Writer {
     fn below(&mut self, limit: usize) -> usize {
@@ -63,7 +64,19 @@ impl Writer {
 
 /// The callees, and a `main` that returns the number of the first call that goes wrong.
 pub fn program(seed: u64, functions: usize, is_64_bit: bool) -> [String; 2] {
-    let mut scalars = vec!["int", "long long", "float", "double", "float", "double", "signed char", "unsigned short", "unsigned", "_Bool", "long double"];
+    let mut scalars = vec![
+        "int",
+        "long long",
+        "float",
+        "double",
+        "float",
+        "double",
+        "signed char",
+        "unsigned short",
+        "unsigned",
+        "_Bool",
+        "long double",
+    ];
     scalars.extend(is_64_bit.then_some("__int128"));
     let mut writer = Writer { state: seed, scalars, types: "#include <stdarg.h>\nextern int wrong;\n".into() };
     let (mut callees, mut callers, mut calls) = (String::new(), String::new(), String::new());
@@ -89,11 +102,21 @@ pub fn program(seed: u64, functions: usize, is_64_bit: bool) -> [String; 2] {
             }
             body += &check;
         }
-        let head = format!("{} f{number}({}{})", result.name, parameters.join(", "), if fixed < count { ", ..." } else { "" });
-        let ([fill, check], arguments) = (writer.values("r", &result), (0..count).map(|index| format!("a{index}")).collect::<Vec<_>>().join(", "));
+        let head =
+            format!("{} f{number}({}{})", result.name, parameters.join(", "), if fixed < count { ", ..." } else { "" });
+        let ([fill, check], arguments) =
+            (writer.values("r", &result), (0..count).map(|index| format!("a{index}")).collect::<Vec<_>>().join(", "));
         writeln!(callees, "{head} {{ {body} {} r; {fill} return r; }}", result.name).unwrap();
-        writeln!(callers, "{head};\nvoid c{number}(void) {{ {setup} {} r = f{number}({arguments}); {check} }}", result.name).unwrap();
+        writeln!(
+            callers,
+            "{head};\nvoid c{number}(void) {{ {setup} {} r = f{number}({arguments}); {check} }}",
+            result.name
+        )
+        .unwrap();
         writeln!(calls, "c{number}(); if (wrong) return {number};").unwrap();
     }
-    [format!("{}{callees}", writer.types), format!("{}int wrong;\n{callers}int main(void) {{ {calls} return 0; }}", writer.types)]
+    [
+        format!("{}{callees}", writer.types),
+        format!("{}int wrong;\n{callers}int main(void) {{ {calls} return 0; }}", writer.types),
+    ]
 }
