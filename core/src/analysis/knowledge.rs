@@ -22,6 +22,8 @@ const IMPATIENT_SWEEP: u8 = 5;
 /// In this sweep every guess is given up.
 const HOPELESS_SWEEP: u8 = 11;
 const NARROWING_SWEEPS: u8 = 2;
+/// How many phis are followed to the values that flow through them.
+const LARGEST_WEB: usize = 16;
 /// How many operations a test is traced back through.
 const MOST_INVERSIONS: usize = 3;
 
@@ -225,6 +227,10 @@ impl Solver<'_, '_, '_> {
             };
         }
         for (index, operand) in function.operands(value).enumerate().take(3) {
+            if matches!(function.op(operand), Op::ZExt | Op::SExt) && !self.undo.is_empty() {
+                // It may have been extended before its source was tested.
+                self.learn(operand, self.reconsidered(operand))?;
+            }
             let entry = self.knowledge.entries[operand];
             stale |= entry.changed == self.sweep || entry.current != operand.0;
             if let Some(fact) = self.knowledge.entries[value].operands.get_mut(index) {
@@ -350,7 +356,7 @@ impl Solver<'_, '_, '_> {
         merge.failures += u8::from(broken);
         match merge.backward {
             _ if sweep == 1 => whole_bytes(start),
-            _ if sweep >= HOPELESS_SWEEP || broken && (sweep >= IMPATIENT_SWEEP || merge.failures > 2) => {
+            _ if sweep >= HOPELESS_SWEEP || broken && (sweep >= IMPATIENT_SWEEP || merge.failures > 3) => {
                 Known::any(old.bits)
             }
             Some(backward) if broken => whole_bytes(&old.either(start).either(&backward)),
@@ -372,6 +378,7 @@ impl Solver<'_, '_, '_> {
             for &phi in phis {
                 let Merge { forward: Some(start), backward: Some(backward), .. } = *self.merge(phi) else { continue };
                 let mut known = self.knowledge.of(phi).refined(&start.either(&backward));
+                known = self.sources(phi).map_or(known, |sources| known.refined(&sources));
                 if let Some((repeats, recurrence)) = repeats.zip(recurrence(phi)) {
                     known = known.refined(&recurrence.accumulated(&start, self.knowledge.of(recurrence.step), repeats));
                 }
@@ -384,6 +391,26 @@ impl Solver<'_, '_, '_> {
         }
         self.cyclic = cyclic;
         any
+    }
+
+    /// What holds for all that flows into a phi through other phis and selects. This leaves out the phi
+    /// itself, which would keep its guess as wide as it is.
+    fn sources(&self, phi: Value) -> Option<Known> {
+        let function = self.function;
+        let (mut web, mut next) = (heapless::Vec::<_, LARGEST_WEB>::from_array([phi]), 0);
+        let mut known: Option<Known> = None;
+        while let Some(&member) = web.get(next) {
+            for operand in function.operands(member).skip((function.op(member) == Op::Select).into()) {
+                let fact = self.knowledge.of(operand);
+                if !matches!(function.op(operand), Op::Phi | Op::Select) || !fact.includes(self.knowledge.of(phi)) {
+                    known = Some(known.map_or(*fact, |known| known.either(fact)));
+                } else if !web.contains(&operand) {
+                    web.push(operand).ok().filter(|()| function.operand_count(operand) <= 4 * LARGEST_WEB)?;
+                }
+            }
+            next += 1;
+        }
+        known
     }
 
     /// `edge` is seen from its target.
@@ -458,12 +485,13 @@ fn before(op: Op, number: u64, result: &Known) -> Known {
     }
 }
 
-/// Every number that fits in as many bytes as those of `known`. All of them, less the sign, is
-/// tried before giving up.
+/// Every number that fits in as many bytes as those of `known`. One byte, and all of them, are first
+/// tried without the sign.
 fn whole_bytes(known: &Known) -> Known {
     let rounded = |width: u32| width.max(1).next_multiple_of(8);
     let (unsigned, signed) = (rounded(known.unsigned_width()), rounded(known.signed_width()));
     match () {
+        () if known.max < 0x80 && known.bits > 8 => Known::between(known.bits, 0, 0x7f),
         () if unsigned < known.bits && unsigned <= signed => Known::between(known.bits, 0, (1 << unsigned) - 1),
         () if signed < known.bits => Known::between(known.bits, -1 << (signed - 1), (1 << (signed - 1)) - 1),
         () if known.is_non_negative() && known.bits > 8 => Known::with_bits(known.bits, known.sign(), 0),

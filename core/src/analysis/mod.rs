@@ -12,6 +12,7 @@ mod frequencies;
 mod graph;
 mod knowledge;
 mod known;
+mod lifetimes;
 mod loops;
 mod tables;
 #[cfg(test)]
@@ -29,5 +30,6 @@ pub use graph::Graph;
 pub use knowledge::Knowledge;
 pub(crate) use knowledge::at_first_sight;
 pub use known::Known;
+pub(crate) use lifetimes::Lifetimes;
 pub use loops::{Loop, Loops};
 pub(crate) use tables::{common_divisor, index_scale};

@@ -81,6 +81,8 @@ bitflags::bitflags! {
         const NO_JUMP_TABLES = 1 << 17;
         const NO_TAIL_CALLS = 1 << 18;
         const NO_BUILTINS = 1 << 19;
+        /// A guess that its machine code leaves the pointer registers alone. It only steers choices.
+        const SPARES_POINTERS = 1 << 30;
         /// No loop seems to call it, so only its own loops need to be fast.
         const RUNS_ONCE = 1 << 31;
     }

@@ -3,17 +3,22 @@
 //! - `x - x / d * d` is a remainder again, since a division routine gives both at once.
 //! - `x < d` is `x / d == 0` if that quotient is at hand, so that `x` need not outlive it.
 //! - A shift by a constant goes on from an earlier shift of the same value, since each bit costs.
+//! - A phi takes `x` and not `5` from where `x == 5`, since that may need no instruction.
 //!
 //! One sweep over each block. Leaves the graph alone.
 
 use super::dead_code::remove_dead_code;
 use crate::Result;
+use crate::analysis::edge_condition;
 use crate::context::{Context, Pass};
 use crate::facts::Facts;
-use crate::ir::{Block, Builder, Function, Op, Predicate, Value};
+use crate::ir::{Block, Builder, Edge, Function, Op, Predicate, Value};
 use crate::memory::Map;
 
 pub const PASS: Pass = Pass { name: "idioms", run };
+
+/// How many operands of a phi are looked at.
+const MOST_EDGES: usize = 32;
 
 fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result<bool> {
     let mut finder = Finder { earlier: Map::new(function.arena()), function, facts: context.facts };
@@ -46,9 +51,36 @@ impl Finder<'_, '_> {
             Op::Trunc if !self.facts.divider => self.remainder(value, self.function.operand(value, 0)),
             Op::Compare(predicate @ (Predicate::Ult | Predicate::Ugt)) => self.compare_quotient(value, predicate),
             op @ (Op::Shl | Op::LShr | Op::AShr) if !self.facts.barrel_shifter => self.shift(value, op),
+            Op::Phi => Ok(self.keep_tested_values(value)),
             Op::UDiv => self.offer(value, Op::UDiv).map(|()| false),
             _ => Ok(false),
         }
+    }
+
+    /// Gives a phi, in place of a constant, a value that was just found to equal that.
+    fn keep_tested_values(&mut self, phi: Value) -> bool {
+        let (function, mut changed) = (&mut *self.function, false);
+        let block = function.block_of(phi);
+        for index in 0..function.operand_count(phi).min(MOST_EDGES) {
+            let constant = function.operand(phi, index);
+            let earlier = |edge: &Edge| if let [only] = *function.predecessors(edge.block) { Some(only) } else { None };
+            let edges = core::iter::successors(
+                function.as_constant(constant).map(|_| function.predecessors(block)[index]),
+                earlier,
+            );
+            let equal = edges.take(2).find_map(|edge| {
+                let (test, truth) = edge_condition(function, edge)?;
+                let wanted = Op::Compare(if truth { Predicate::Eq } else { Predicate::Ne });
+                let tested = (function.op(test) == wanted && function.operand(test, 1) == constant)
+                    .then(|| function.operand(test, 0))?;
+                (function.ty(tested).is_int()
+                    && (edge == function.predecessors(block)[index]
+                        || function.operands(phi).take(MOST_EDGES).any(|operand| operand == tested)))
+                .then_some(tested)
+            });
+            changed |= equal.inspect(|&tested| function.set_operand(phi, index, tested)).is_some();
+        }
+        changed
     }
 
     fn offer(&mut self, value: Value, op: Op) -> Result {

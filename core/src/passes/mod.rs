@@ -9,6 +9,7 @@ mod addresses;
 mod cost;
 mod dead_code;
 mod duplicate;
+mod hoist;
 mod idioms;
 mod loops;
 mod memory;
@@ -47,6 +48,7 @@ pub const ALL: &[&Pass] = &[
     &memory::promote_slots::PASS,
     &merge_tails::PASS,
     &narrow::PASS,
+    &hoist::PASS,
     &idioms::PASS,
     &schedule::PASS,
     &global_offsets::PASS,
@@ -80,6 +82,9 @@ pub fn optimize<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) 
         return Ok(());
     }
     context.run(&simplify::PASS, function)?;
+    if context.facts.is_narrow() && context.run(&hoist::PASS, function)? {
+        context.run(&simplify::VALUE_NUMBERING, function)?;
+    }
     loops::restructure(function, context)?;
     context.run(&split_gep::AFTER_NUMBERING, function)?;
     context.run(&nary_reassociate::PASS, function)?;
@@ -91,7 +96,10 @@ pub fn optimize<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) 
     if context.facts.is_narrow() {
         context.run(&idioms::PASS, function)?;
     }
-    context.run(&narrow::PASS, function)?;
+    let spans_registers = |value| function.ty(value).is_int() && context.facts.span(function.ty(value)) > 1;
+    if function.values().any(spans_registers) || context.facts.is_narrow() {
+        context.run(&narrow::PASS, function)?;
+    }
     if !context.facts.barrel_shifter {
         context.run(&shift_expand::WHERE_IT_PAYS, function)?;
     }
@@ -116,6 +124,9 @@ pub fn finish<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) ->
         context.run(&thread_jumps::PASS, function)?;
     }
     context.run(&sink::PASS, function)?;
+    if optimizing && context.facts.is_narrow() {
+        context.run(&schedule::PASS, function)?;
+    }
     let merged =
         optimizing && context.goal(function.symbol) == Goal::Size && context.run(&merge_tails::PASS, function)?;
     if branched || merged {

@@ -1,4 +1,4 @@
-//! Orders the instructions of each block so that fewer registers are live at once.
+//! Orders the instructions of crowded blocks so that fewer registers are live at once.
 //!
 //! LLVM orders code for a scheduler that comes later: all the products of a sum, say, and then all
 //! the additions. Here an instruction that frees at least as many registers as it fills moves up to
@@ -43,7 +43,7 @@ fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result
     scheduler.count_uses(&order);
     let (mut raised, mut lowered) = (0, 0);
     for &block in &order {
-        if is_long(scheduler.function, block) {
+        if is_long(scheduler.function, block) && scheduler.peak(block) >= context.facts.registers * 4 / 5 {
             raised += scheduler.raise_all(block);
             lowered += scheduler.lower_all(block);
         }
@@ -152,6 +152,33 @@ impl Scheduler<'_, '_> {
             }
             _ => true,
         }
+    }
+
+    /// The most registers that the block's own values take at once.
+    fn peak(&mut self, block: Block) -> u32 {
+        let (mut live, mut peak) = (0u32, 0);
+        for change in [-1, 1] {
+            let mut cursor = self.function.first(block);
+            while let Some(value) = cursor {
+                cursor = self.function.next(value);
+                if self.is_offset(value) {
+                    continue;
+                }
+                let is_phi = self.function.op(value) == Op::Phi;
+                if !is_phi {
+                    self.note(value, change);
+                }
+                if change < 0 {
+                    let sources = (0..if is_phi { 0 } else { self.function.operand_count(value) })
+                        .map(|index| self.source(value, index));
+                    let freed: u32 =
+                        sources.filter(|&source| self.later[source] == 0).map(|source| self.registers(source)).sum();
+                    live = (live + self.registers(value)).saturating_sub(freed);
+                    peak = peak.max(live);
+                }
+            }
+        }
+        peak
     }
 
     fn raise_all(&mut self, block: Block) -> u32 {

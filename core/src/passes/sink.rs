@@ -1,8 +1,8 @@
 //! Moves computations down to where they are needed.
 //!
 //! One walk backwards finds, for each instruction, the lowest block that dominates its uses. The
-//! instruction moves there if that runs less often or frees a register, but never into a loop, and
-//! a load never past a write. Last, each branch gets its comparison right before it, a copy if
+//! instruction moves there if that runs less often or frees a register, and a load never past a write.
+//! It enters a loop only if it is cheap and the loop is short of registers. Last, each branch gets its comparison right before it, a copy if
 //! need be, since flags cannot be kept. Leaves the graph alone. Linear in the function, but for a
 //! logarithmic climb for each use.
 //!
@@ -14,9 +14,9 @@
 
 use super::simplify::Expression;
 use crate::Result;
-use crate::analysis::{Dominators, Epochs, Loops};
+use crate::analysis::{Dominators, Epochs, Lifetimes, Loops};
 use crate::context::{Context, Pass};
-use crate::facts::Facts;
+use crate::facts::{Facts, Goal};
 use crate::ir::{Block, Builder, Function, Op, Value};
 use crate::memory::Table;
 
@@ -24,6 +24,8 @@ pub const PASS: Pass = Pass { name: "sink", run };
 
 /// How many loops around its uses an instruction is kept out of before it is left where it is.
 const MOST_LOOPS: usize = 8;
+/// What a block needs for its own work, beside the values that are live into it.
+const WORKING_REGISTERS: u32 = 14;
 
 #[derive(Clone, Copy)]
 struct Uses {
@@ -37,12 +39,18 @@ struct Uses {
 fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result<bool> {
     let dominators = Dominators::new(function)?;
     let loops = Loops::new(function, &dominators)?;
+    let facts = context.facts;
     let none = Uses { block: Block::NONE, count: 0, user: Value::NONE };
     let mut sinker = Sinker {
         uses: Table::filled(function.arena(), function.value_count(), none)?,
         memory: Epochs::new(function, &loops, |value| function.op(value).has_effect())?,
+        lifetimes: facts
+            .is_narrow()
+            .then(|| Lifetimes::new(function, &loops, |value| held_registers(function, &facts, value)))
+            .transpose()?,
+        goal: context.goal(function.symbol),
         function,
-        facts: context.facts,
+        facts,
         dominators: &dominators,
         loops: &loops,
     };
@@ -63,6 +71,9 @@ struct Sinker<'s, 'a> {
     loops: &'s Loops<'a>,
     uses: Table<'a, Value, Uses>,
     memory: Epochs<'a>,
+    goal: Goal,
+    /// Only where registers are scarce.
+    lifetimes: Option<Lifetimes<'a>>,
 }
 
 impl Sinker<'_, '_> {
@@ -106,9 +117,9 @@ impl Sinker<'_, '_> {
 
     fn sink(&mut self, value: Value, home: Block) -> bool {
         let Uses { block, count, user } = self.uses[value];
-        let Some(target) =
-            block.some().filter(|&block| block != home).and_then(|block| self.outside_loops(block, home))
-        else {
+        let Some(target) = block.some().filter(|&block| block != home).and_then(|block| {
+            if self.is_better_recomputed(value, block) { Some(block) } else { self.outside_loops(block, home) }
+        }) else {
             return false;
         };
         let is_load = !self.function.op(value).is_pure();
@@ -122,7 +133,30 @@ impl Sinker<'_, '_> {
         let at_user = count == 1 && !is_load && self.function.block_of(user) == target;
         let at_user = at_user && self.function.op(user).access().is_none_or(|access| access.is_plain());
         self.function.place_before(value, if at_user { user } else { self.function.after_phis(target) });
+        if let Some(lifetimes) = &mut self.lifetimes {
+            self.function.operands(value).for_each(|operand| lifetimes.extend(operand, value));
+        }
         true
+    }
+
+    /// Whether a cheap instruction should go back into a loop that is short of registers.
+    fn is_better_recomputed(&self, value: Value, target: Block) -> bool {
+        let (Some(lifetimes), Some(around)) = (&self.lifetimes, self.loops.innermost(target)) else { return false };
+        let (span, end) =
+            (self.facts.span(self.function.ty(value)), self.loops.blocks(around).last().copied().unwrap_or(target));
+        let allowance = if self.goal == Goal::Size { 4 } else { 2 };
+        lifetimes.pressure(self.loops.position(target)) + WORKING_REGISTERS > self.facts.registers
+            && self.facts.cost(self.function, value).time <= allowance * span.max(2)
+            && self.newly_held(value, end) < span
+    }
+
+    /// How many more registers the operands of `value` take if it is computed in `target`.
+    fn newly_held(&self, value: Value, target: Block) -> u32 {
+        let live = |operand| {
+            self.lifetimes.as_ref().is_some_and(|lifetimes| lifetimes.reaches(operand, self.loops.position(target)))
+        };
+        let operands = self.function.operands(value).filter(|&operand| !live(operand));
+        operands.map(|operand| held_registers(self.function, &self.facts, operand)).sum()
     }
 
     /// The lowest dominator of `block` that is in no loop that `home` is not in.
@@ -149,17 +183,8 @@ impl Sinker<'_, '_> {
             return false;
         }
         let next_door = matches!(function.predecessors(target), [only] if only.block == home);
-        let held = function.operands(value).map(|operand| self.held_registers(operand)).sum::<u32>();
+        let held = self.newly_held(value, target);
         next_door || function.op(value) == Op::Trunc || held <= self.facts.span(function.ty(value))
-    }
-
-    /// How many registers are kept for longer if a use of `value` comes later.
-    fn held_registers(&self, value: Value) -> u32 {
-        match self.function.op(value) {
-            Op::ZExt | Op::SExt => self.facts.span(self.function.ty(self.function.operand(value, 0))),
-            op if op.is_floating() && !matches!(op, Op::Parameter(_)) => 0,
-            _ => self.facts.span(self.function.ty(value)),
-        }
     }
 
     /// Puts the comparisons that a block's branch and selects test right before them.
@@ -183,7 +208,12 @@ impl Sinker<'_, '_> {
     /// Whether `user` tests a comparison, other than a wide one that was kept out of a loop.
     fn is_worth_repeating(&self, user: Value, block: Block) -> bool {
         let condition = self.function.operand(user, 0);
-        let held = || self.function.operands(condition).map(|operand| self.held_registers(operand)).sum::<u32>();
+        let held = || {
+            self.function
+                .operands(condition)
+                .map(|operand| held_registers(self.function, &self.facts, operand))
+                .sum::<u32>()
+        };
         matches!(self.function.op(condition), Op::Compare(_))
             && (!self.loops.leaves(block, self.function.block_of(condition)) || held() <= 2)
     }
@@ -208,5 +238,14 @@ impl Sinker<'_, '_> {
         expression.operands().iter().for_each(|&source| self.uses[source].count += 1);
         self.uses.grow_to(self.function.value_count(), Uses { block: Block::NONE, count: 1, user })?;
         Ok(copy)
+    }
+}
+
+/// How many registers are kept for longer if a use of `value` comes later.
+fn held_registers(function: &Function<'_>, facts: &Facts, value: Value) -> u32 {
+    match function.op(value) {
+        Op::ZExt | Op::SExt => facts.span(function.ty(function.operand(value, 0))),
+        op if op.is_floating() && !matches!(op, Op::Parameter(_)) => 0,
+        _ => facts.span(function.ty(value)),
     }
 }

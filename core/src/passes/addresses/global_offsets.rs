@@ -17,7 +17,7 @@ use crate::Result;
 use crate::analysis::{Dominators, Epochs, Frequencies, Loops};
 use crate::context::{Context, Pass};
 use crate::facts::{Facts, Goal};
-use crate::ir::{Block, Builder, Function, Module, Op, Symbol, Value};
+use crate::ir::{Attributes, Block, Builder, Function, Module, Op, Symbol, Value};
 use crate::memory::Vec;
 use crate::passes::dead_code::remove_dead_code;
 use crate::passes::simplify::{Expression, Simplified, simplify};
@@ -43,6 +43,34 @@ struct Reference {
 }
 
 fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result<bool> {
+    let changed = place_bases(function, context)?;
+    if context.facts.is_narrow()
+        && spares_pointers(function, context)
+        && let Some(info) = context.module[function.symbol].function_mut()
+    {
+        info.attributes |= Attributes::SPARES_POINTERS;
+    }
+    Ok(changed)
+}
+
+/// Whether a base is likely to outlast a call of this function. Callees are compiled first.
+fn spares_pointers(function: &Function<'_>, context: &Context<'_, '_>) -> bool {
+    const LONGEST: usize = 48;
+    let mut instructions = function.blocks().flat_map(|block| function.instructions(block));
+    let harmless = |value: Value| match function.op(value) {
+        Op::Load(_) | Op::Store(_)
+            if !matches!(function.op(function.operand(value, 0)), Op::Address(..) | Op::Constant(_)) =>
+        {
+            false
+        }
+        op => op != Op::Switch && !disturbs(function, context.module, &context.facts, value),
+    };
+    instructions.by_ref().take(LONGEST).all(harmless)
+        && instructions.next().is_none()
+        && context.module.is_exact(function.symbol)
+}
+
+fn place_bases<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result<bool> {
     let module = &*context.module;
     let is_variable = |value: Value| variable_named(function, module, value).is_some();
     if !function.values().any(is_variable) {
@@ -52,7 +80,7 @@ fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result
     let folded = fold_lone_offsets(function, module, &dominators)?;
     let loops = Loops::new(function, &dominators)?;
     let facts = context.facts;
-    let epochs = Epochs::new(function, &loops, |value| disturbs(function, &facts, value))?;
+    let epochs = Epochs::new(function, &loops, |value| disturbs(function, module, &facts, value))?;
     let mut references = find_references(function, module, &facts, &loops, &epochs)?;
     references.sort_unstable_by_key(|reference| (reference.symbol, reference.offset, reference.rank));
 
@@ -122,9 +150,12 @@ fn fold_lone_offsets(function: &mut Function<'_>, module: &Module<'_>, dominator
 }
 
 /// Whether an instruction may need the register that a base would be in.
-fn disturbs(function: &Function<'_>, facts: &Facts, value: Value) -> bool {
+fn disturbs(function: &Function<'_>, module: &Module<'_>, facts: &Facts, value: Value) -> bool {
     match function.op(value) {
-        Op::Call(_) | Op::MemCopy(_) | Op::MemMove(_) | Op::MemSet(_) => true,
+        Op::Call(_) => !function
+            .callee(value)
+            .is_some_and(|callee| module[callee].attributes().contains(Attributes::SPARES_POINTERS)),
+        Op::MemCopy(_) | Op::MemMove(_) | Op::MemSet(_) => true,
         Op::Load(_) | Op::Store(_) if facts.pointer_registers <= 3 => {
             // One pointer register takes no displacement, and is left for accesses that need none.
             let pointer = function.operand(value, 0);
@@ -180,7 +211,7 @@ fn find_references<'a>(
                     rank: references.len() as u32,
                 })?;
             }
-            if disturbs(function, facts, user) {
+            if disturbs(function, module, facts, user) {
                 epoch = user;
             }
         }

@@ -133,10 +133,14 @@ impl Narrower<'_, '_> {
         let choices = if predicate.is_equality() {
             [(distinguishing_bits(&both), predicate); 2]
         } else {
-            [(unsigned, predicate.unsigned()), (signed, predicate)]
+            // Negative numbers stay above the others for as long as the two kinds do not meet.
+            let straddles = !predicate.is_signed() && both.signed_min < 0 && both.signed_max >= 0;
+            let span = 64 - both.signed_max.abs_diff(both.signed_min).leading_zeros();
+            [(unsigned, predicate.unsigned()), (if straddles { span } else { signed }, predicate)]
         };
         let fitting = choices.into_iter().filter_map(|(bits, predicate)| Some((self.smaller(bits, wide)?, predicate)));
         let Some((ty, predicate)) = fitting.min_by_key(|choice| choice.0.bits()) else { return Ok(false) };
+
         let operands = [self.truncated(operands[0], ty, value)?, self.truncated(operands[1], ty, value)?];
         self.function.rewrite(value, Op::Compare(predicate), &operands)?;
         Ok(true)

@@ -32,12 +32,6 @@ impl Expression {
         &self.operands[..self.operands.iter().take_while(|&&operand| operand != Value::NONE).count()]
     }
 
-    /// The same operation on other operands.
-    pub fn map(mut self, mut change: impl FnMut(Value) -> Value) -> Self {
-        self.operands = self.operands.map(|operand| operand.some().map_or(operand, &mut change));
-        self
-    }
-
     /// A form that is equal for expressions that differ only in flags and in the order of operands.
     #[inline]
     pub fn key(mut self) -> Self {
