@@ -35,6 +35,8 @@ impl<'a> Context<'_, 'a> {
 
     /// Runs a pass, and returns whether it changed the function.
     pub fn run(&mut self, pass: &Pass, function: &mut Function<'a>) -> Result<bool> {
+        let Some(left) = self.statistics.passes_left.checked_sub(1) else { return Ok(false) };
+        (self.statistics.passes_left, self.statistics.last_pass) = (left, pass.name);
         self.timed(pass.name, |context| (pass.run)(function, context))
     }
 }

@@ -16,6 +16,10 @@ pub struct Counter {
 pub struct Statistics<'a> {
     clock: Option<fn() -> u64>,
     counters: Vec<'a, Counter>,
+    /// How many more passes may run. The rest are skipped, which finds a faulty one by bisection.
+    pub passes_left: u64,
+    /// The last pass that ran.
+    pub last_pass: &'static str,
 }
 
 impl<'a> Statistics<'a> {
@@ -23,12 +27,12 @@ impl<'a> Statistics<'a> {
     pub const NANOSECONDS: &'static str = "nanoseconds";
 
     pub const fn off(arena: &'a Arena) -> Self {
-        Self { clock: None, counters: Vec::new(arena) }
+        Self { clock: None, counters: Vec::new(arena), passes_left: u64::MAX, last_pass: "" }
     }
 
     /// `clock` gives nanoseconds since any fixed moment.
     pub const fn on(arena: &'a Arena, clock: fn() -> u64) -> Self {
-        Self { clock: Some(clock), counters: Vec::new(arena) }
+        Self { clock: Some(clock), counters: Vec::new(arena), passes_left: u64::MAX, last_pass: "" }
     }
 
     /// In order of first mention.

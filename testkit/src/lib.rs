@@ -68,9 +68,9 @@ impl Environment for Observer<'_, '_> {
     }
 }
 
-/// Interprets the module's `test`, with the library routines that legalising may call.
+/// Interprets the module's `test`, or else its `main`, with the library routines that legalising may call.
 pub fn interpret(module: &Module<'_>) -> std::result::Result<Outcome, String> {
-    let test = module.find(b"test").ok_or("there is no function named test")?;
+    let test = module.find(b"test").or(module.find(b"main")).ok_or("there is no function named test or main")?;
     let mut observer = Observer { module, volatile: Vec::new() };
     let mut interpreter = Interpreter::new(module).map_err(|error| error.to_string())?;
     match interpreter.call(test, &[], &mut observer) {

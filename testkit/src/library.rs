@@ -27,7 +27,9 @@ const STEMS: &[(&str, Op)] = &[
 pub fn call(module: &Module<'_>, name: &[u8], arguments: &[u128], memory: &mut Memory<'_>) -> Option<u128> {
     let signature = module[module[module.find(name)?].function()?.signature];
     let (name, result) = (std::str::from_utf8(name).ok()?, module.shapes.leaf(signature.result.shape, 0).0);
-    if name.starts_with("mem") || name.starts_with("__atomic") {
+    if let "memcmp" | "bcmp" | "strcmp" | "strlen" = name {
+        return scan(name, arguments, memory);
+    } else if name.starts_with("mem") || name.starts_with("__atomic") {
         return touch_memory(name, arguments, memory);
     }
     let words: Vec<_> = arguments.iter().map(|&argument| [argument as u64, (argument >> 64) as u64]).collect();
@@ -80,4 +82,17 @@ fn touch_memory(name: &str, arguments: &[u128], memory: &mut Memory<'_>) -> Opti
     };
     memory.write(0, address, bytes, false).ok()?.copy_from_slice(&new.to_le_bytes()[..bytes as usize]);
     Some(result)
+}
+
+fn scan(name: &str, arguments: &[u128], memory: &Memory<'_>) -> Option<u128> {
+    let byte = |argument: usize, at: u128| Some(i128::from(memory.read(0, (arguments[argument] + at) as u64, 1).ok()?.0[0]));
+    for at in 0..arguments.get(2).copied().unwrap_or(u128::MAX) {
+        match (byte(0, at)?, name) {
+            (0, "strlen") => return Some(at),
+            (_, "strlen") => {}
+            (own, _) if own != byte(1, at)? || own == 0 && name == "strcmp" => return Some((own - byte(1, at)?) as u128),
+            _ => {}
+        }
+    }
+    Some(0)
 }
