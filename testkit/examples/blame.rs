@@ -23,7 +23,8 @@ struct Trial {
 /// Runs the first `limit` passes, or nothing at all if that is `None`.
 fn trial(text: &[u8], level: Level, limit: Option<u64>) -> Trial {
     with_arena(|arena| {
-        let (module, statistics) = (&mut read::read(arena, text, Some(Architecture::Avr))?, &mut Statistics::off(arena));
+        let (module, statistics) =
+            (&mut read::read(arena, text, Some(Architecture::Avr))?, &mut Statistics::off(arena));
         let facts = pipeline::facts(module, level)?;
         if let Some(limit) = limit {
             statistics.passes_left = limit;
@@ -50,7 +51,8 @@ fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let has = |word: &str| arguments.iter().any(|argument| argument == word);
     let text = std::fs::read(arguments.first().expect("the name of a file")).expect("a file that can be read");
-    let level = [("O0", Level::O0), ("Os", Level::Os)].into_iter().find(|(name, _)| has(name)).map_or(Level::O2, |it| it.1);
+    let level =
+        [("O0", Level::O0), ("Os", Level::Os)].into_iter().find(|(name, _)| has(name)).map_or(Level::O2, |it| it.1);
     let (original, whole) = (trial(&text, level, None), trial(&text, level, Some(u64::MAX)));
     if has("legal") {
         return println!("{}", whole.functions.concat());

@@ -85,12 +85,15 @@ fn touch_memory(name: &str, arguments: &[u128], memory: &mut Memory<'_>) -> Opti
 }
 
 fn scan(name: &str, arguments: &[u128], memory: &Memory<'_>) -> Option<u128> {
-    let byte = |argument: usize, at: u128| Some(i128::from(memory.read(0, (arguments[argument] + at) as u64, 1).ok()?.0[0]));
+    let byte =
+        |argument: usize, at: u128| Some(i128::from(memory.read(0, (arguments[argument] + at) as u64, 1).ok()?.0[0]));
     for at in 0..arguments.get(2).copied().unwrap_or(u128::MAX) {
         match (byte(0, at)?, name) {
             (0, "strlen") => return Some(at),
             (_, "strlen") => {}
-            (own, _) if own != byte(1, at)? || own == 0 && name == "strcmp" => return Some((own - byte(1, at)?) as u128),
+            (own, _) if own != byte(1, at)? || own == 0 && name == "strcmp" => {
+                return Some((own - byte(1, at)?) as u128);
+            }
             _ => {}
         }
     }

@@ -138,7 +138,7 @@ fn count(function: &Function<'_>, test: impl Fn(Op) -> bool) -> usize {
 fn constant_divisors_are_exact_where_the_quotient_changes() {
     let ops = [("udiv", Op::UDiv), ("urem", Op::URem), ("sdiv", Op::SDiv), ("srem", Op::SRem)];
     let divisors = [3i64, 6, 7, 8, 10, 14, 19, 100, 127, 641, 1000, 102807, 1_000_000_007, -2, -3, -10, i64::MAX];
-    for (target, bits) in [(0, 8), (0, 16), (0, 24), (0, 32), (3, 16), (3, 32), (4, 64)] {
+    for (target, bits) in [(0, 8), (0, 16), (0, 24), (0, 32), (0, 64), (3, 16), (3, 32), (4, 64)] {
         let ty = Type::int(bits);
         for (divisor, (name, op)) in
             divisors.into_iter().flat_map(|divisor| ops.map(|op| (divisor as u64 & ty.mask(), op)))

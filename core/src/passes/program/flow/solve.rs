@@ -195,6 +195,7 @@ impl<'a> Sweep<'_, 'a> {
             Op::Call(_) => self.call(value),
             Op::Return => self.leave(value),
             _ if op.is_terminator() => self.branch(value),
+            Op::PtrAdd if self.flow.settling => self.offset(value),
             _ if !is_fresh => Ok(()),
             Op::Store(_) => {
                 let ty = body.accessed_type(value);
@@ -292,8 +293,9 @@ impl<'a> Sweep<'_, 'a> {
             bounds => bounds,
         };
         let stride = index_scale(self.body, self.body.operand(value, 1), flags).max(1 << known.trailing_zeros().min(8));
-        // Only null itself is in bounds of null.
-        if pointer.number.is_foreign() || pointer.number.is_null() && !flags.contains(Flags::IN_BOUNDS) {
+        // Only null itself is in bounds of null, but C programs do count from a pointer that is nothing else.
+        let counts = !flags.contains(Flags::IN_BOUNDS) || self.flow.settling && !pointer.has_targets();
+        if pointer.number.is_foreign() || pointer.number.is_null() && counts {
             pointer.number = Number::ANY;
         }
         self.flow.heap.join(&mut self.frame.facts[value], pointer, Step { least, most, stride }, u8::MAX).map(drop)
