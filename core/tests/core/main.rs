@@ -7,6 +7,7 @@ mod legalize;
 mod link;
 mod listing;
 mod random_avr;
+mod restructuring;
 mod scalar;
 mod shifts;
 mod text;

@@ -1,0 +1,106 @@
+use super::*;
+
+/// A `@main` with one loop of ten rounds around `body`, which may use `%i`.
+fn counted(declarations: &str, body: &str) -> String {
+    format!(
+        "@watched = global i8 0
+         @port = global i8 0
+         @array = global [400 x i16] zeroinitializer
+         declare void @outside()
+         {declarations}
+         define i16 @main(i16 %x) {{
+         entry:
+           br label %loop
+         loop:
+           %i = phi i16 [0, %entry], [%next, %latch]
+           {body}
+           br label %latch
+         latch:
+           %next = add nuw nsw i16 %i, 1
+           %done = icmp eq i16 %next, 10
+           br i1 %done, label %exit, label %loop
+         exit:
+           call void @outside()
+           %result = load i16, ptr getelementptr (i16, ptr @array, i16 9)
+           ret i16 %result
+         }}"
+    )
+}
+
+const INCREMENT: &str = "%old = load i8, ptr @watched \n %new = add i8 %old, 3 \n store i8 %new, ptr @watched";
+const FILL: &str = "%element = getelementptr inbounds i16, ptr @array, i16 %i \n store i16 %x, ptr %element";
+
+fn promoted(body: &str) -> u64 {
+    transform(Level::O2, &["promote-in-loops"], &counted("", body)).statistics.get("promote-in-loops", "variables")
+}
+
+#[test]
+fn a_global_stays_in_a_register_through_a_loop() {
+    assert_eq!(promoted(INCREMENT), 1);
+}
+
+#[test]
+fn a_global_is_in_memory_at_whatever_could_see_it() {
+    for barrier in ["call void @outside()", "store volatile i8 1, ptr @port", "%seen = load volatile i8, ptr @port", "fence seq_cst"] {
+        assert_eq!(promoted(&format!("{INCREMENT}\n{barrier}")), 0, "{barrier}");
+    }
+}
+
+#[test]
+fn no_store_is_invented() {
+    let body = "%old = load i8, ptr @watched
+                %wanted = icmp eq i16 %i, %x
+                br i1 %wanted, label %write, label %skip
+                write: %new = add i8 %old, 3 \n store i8 %new, ptr @watched \n br label %skip
+                skip:";
+    let outcome = transform(Level::O2, &["promote-in-loops"], &counted("", body));
+    let main = outcome.module.body(outcome.module.find(b"main").unwrap()).unwrap();
+    let is_store = |&value: &_| matches!(main.op(value), whittle_core::ir::Op::Store(_));
+    let stores: Vec<_> = main.blocks().flat_map(|block| main.instructions(block)).filter(is_store).collect();
+    assert_eq!(outcome.statistics.get("promote-in-loops", "variables"), 1);
+    assert_eq!(stores.len(), 1);
+    assert_eq!(main.op(main.previous(stores[0]).unwrap()), whittle_core::ir::Op::Add);
+}
+
+#[test]
+fn only_what_is_safe_is_hoisted() {
+    let hoisted = |body: &str| transform(Level::O2, &["licm"], &counted("", body)).statistics.get("licm", "hoisted");
+    assert_eq!(hoisted("%cube = mul i16 %x, %x \n store volatile i16 %cube, ptr @array"), 1);
+    assert_eq!(hoisted("%seen = load i8, ptr @watched \n %wide = zext i8 %seen to i16 \n store i16 %wide, ptr @array"), 1);
+    assert_eq!(hoisted("%seen = load i8, ptr @watched \n store volatile i8 %seen, ptr @port"), 0);
+    let guarded = "%zero = icmp eq i16 %x, 0 \n br i1 %zero, label %exit, label %divide
+                   divide: %part = udiv i16 100, %x \n store i16 %part, ptr @array";
+    assert_eq!(hoisted(guarded), 0);
+}
+
+#[test]
+fn an_index_becomes_a_pointer_that_is_tested_by_its_low_byte() {
+    let outcome = transform(Level::Os, &["simplify", "reduce-strength"], &counted("", FILL));
+    assert_eq!([outcome.count("phi ptr"), outcome.count("phi i"), outcome.count("icmp eq i8")], [1, 0, 1], "{}", outcome.text);
+}
+
+#[test]
+fn a_limit_that_another_exit_hides_does_not_wrap_the_test() {
+    let leave = "%last = icmp eq i16 %i, 300 \n br i1 %last, label %exit, label %on \n on:";
+    for limit in ["32770", "258"] {
+        let text = counted("", &format!("{FILL}\n{leave}")).replace("%next, 10", &format!("%next, {limit}"));
+        let text = text.replace("store i16 %x", "store volatile i16 %x");
+        let outcome = transform(Level::O2, &["simplify", "reduce-strength"], &text);
+        assert_eq!(outcome.statistics.get("reduce-strength", "variables added"), 1);
+    }
+}
+
+#[test]
+fn a_short_loop_is_unrolled_for_speed_only() {
+    let phis = |level| transform(level, &["simplify", "unroll-loops", "simplify"], &counted("", FILL)).count("phi");
+    assert_eq!([phis(Level::O2), phis(Level::Os)], [0, 1]);
+}
+
+#[test]
+fn volatile_stores_are_not_rolled_into_a_loop() {
+    let rolled = |kind: &str| {
+        let stores: String = (0..20).map(|at| format!("store {kind} i16 %x, ptr getelementptr (i16, ptr @array, i16 {at})\n")).collect();
+        transform(Level::Os, &["reroll-loops"], &counted("", &stores)).count("store")
+    };
+    assert_eq!([rolled(""), rolled("volatile")], [1, 20]);
+}
