@@ -41,6 +41,7 @@ pub const ALL: &[&Pass] = &[
     &loops::promote::PASS,
     &loops::reroll::PASS,
     &loops::rotate::PASS,
+    &loops::steps::PASS,
     &loops::strength::PASS,
     &loops::unroll::PASS,
     &memory::dead_stores::PASS,
@@ -136,6 +137,9 @@ pub fn finish<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) ->
         context.run(&global_offsets::PASS, function)?;
     }
     if optimizing && context.facts.is_narrow() {
+        if context.run(&loops::steps::PASS, function)? {
+            context.run(&dead_code::PASS, function)?;
+        }
         context.run(&rebase::PASS, function)?;
     }
     Ok(())

@@ -28,11 +28,19 @@ struct Note {
 }
 
 fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result<bool> {
-    let Some(nest) = Nest::new(function)? else { return Ok(false) };
-    let aliases = Aliases::new(function, context.module, nest.loops.order())?;
+    Nest::new(function)?.map_or(Ok(false), |nest| hoist_all(function, context, &nest, true))
+}
+
+/// Leaves the graph alone.
+pub(super) fn hoist_all<'a>(
+    function: &mut Function<'a>,
+    context: &mut Context<'_, 'a>,
+    nest: &Nest<'a>,
+    loads_too: bool,
+) -> Result<bool> {
+    let aliases = loads_too.then(|| Aliases::new(function, context.module, nest.loops.order())).transpose()?;
     let notes = Table::filled(function.arena(), function.value_count(), Note::default())?;
-    let mut hoister =
-        Hoister { nest: &nest, aliases, facts: context.facts, goal: context.goal(function.symbol), notes };
+    let mut hoister = Hoister { nest, aliases, facts: context.facts, goal: context.goal(function.symbol), notes };
     let mut hoisted = 0;
     for shape in &nest.all {
         let invariant = hoister.find_invariants(function, shape)?;
@@ -47,7 +55,7 @@ fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result
 
 struct Hoister<'n, 'm, 'a> {
     nest: &'n Nest<'a>,
-    aliases: Aliases<'m, 'a>,
+    aliases: Option<Aliases<'m, 'a>>,
     facts: Facts,
     goal: Goal,
     notes: Table<'a, Value, Note>,
@@ -56,10 +64,13 @@ struct Hoister<'n, 'm, 'a> {
 impl<'a> Hoister<'_, '_, 'a> {
     /// Returns them with each after its operands.
     fn find_invariants(&mut self, function: &Function<'a>, shape: &Shape) -> Result<Vec<'a, Value>> {
-        let effects = effects(function, self.nest, shape)?;
+        let effects = self.aliases.is_some().then(|| effects(function, self.nest, shape)).transpose()?;
         let mut invariant = Vec::new(function.arena());
         for &block in self.nest.blocks(shape) {
             let each_round = self.nest.runs_each_round(function, shape, block);
+            if !each_round && invariant.is_empty() {
+                continue;
+            }
             let mut sure = block == shape.header;
             for value in function.instructions(block) {
                 let op = function.op(value);
@@ -70,10 +81,14 @@ impl<'a> Hoister<'_, '_, 'a> {
                 let operands =
                     function.operands(value).try_fold(0u32, |sum, operand| Some(sum.saturating_add(saving(operand)?)));
                 let movable = || match op {
-                    Op::Load(access) if access.is_plain() && effects.len() <= MOST_EFFECTS => {
-                        let extent = self.aliases.extent_of(function, value, 0);
-                        (sure || self.aliases.is_always_readable(function, extent))
-                            && !effects.iter().any(|&effect| self.aliases.may_write(function, effect, extent))
+                    Op::Load(access) if access.is_plain() => {
+                        let Some((aliases, effects)) = self.aliases.as_ref().zip(effects.as_ref()) else {
+                            return false;
+                        };
+                        let extent = aliases.extent_of(function, value, 0);
+                        effects.len() <= MOST_EFFECTS
+                            && (sure || aliases.is_always_readable(function, extent))
+                            && !effects.iter().any(|&effect| aliases.may_write(function, effect, extent))
                     }
                     // A condition is cheapest next to its branch.
                     _ if function.ty(value).bits() == 1 && !self.facts.conditional_move => false,

@@ -8,6 +8,7 @@ mod nest;
 pub(super) mod promote;
 pub(super) mod reroll;
 pub(super) mod rotate;
+pub(super) mod steps;
 pub(super) mod strength;
 pub(super) mod unroll;
 
@@ -35,7 +36,9 @@ pub(super) fn restructure<'a>(function: &mut Function<'a>, context: &mut Context
 
 /// Makes the arithmetic in loops cheaper. Few passes can see through the result, so it comes late.
 pub(super) fn reduce<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result {
-    context.run(&licm::PASS, function)?;
-    context.run(&strength::PASS, function)?;
+    let Some(nest) = context.timed(licm::PASS.name, |_| nest::Nest::new(function))? else { return Ok(()) };
+    // On a wide machine LLVM has hoisted the loads already.
+    context.timed(licm::PASS.name, |context| licm::hoist_all(function, context, &nest, context.facts.is_narrow()))?;
+    context.timed(strength::PASS.name, |context| strength::reduce_all(function, context, &nest))?;
     Ok(())
 }

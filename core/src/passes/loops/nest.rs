@@ -64,24 +64,37 @@ impl Shape {
 impl<'a> Nest<'a> {
     /// Gives loops preheaders. `None` if there is no loop.
     pub fn new(function: &mut Function<'a>) -> Result<Option<Self>> {
-        // Every cycle has an edge that does not lead to a higher number.
-        if !function.blocks().any(|block| function.successors(block).iter().any(|edge| edge.block <= block)) {
+        if !may_have_loop(function) {
             return Ok(None);
         }
         let mut nest = Self::analyse(function)?;
         let mut changed = false;
-        for id in nest.loops.inner_first().filter(|&id| nest.preheader(function, id).is_none()).collect_in(function)? {
+        for id in
+            nest.loops.inner_first().filter(|&id| nest.preheader(function, id, true).is_none()).collect_in(function)?
+        {
             changed |= nest.add_preheader(function, id)?;
         }
         if changed {
             nest = Self::analyse(function)?;
         }
+        nest.with_shapes(function, true)
+    }
+
+    /// Leaves the graph as it is, so a loop's only way in may end in a branch.
+    pub fn as_found(function: &Function<'a>) -> Result<Option<Self>> {
+        if may_have_loop(function) { Self::analyse(function)?.with_shapes(function, false) } else { Ok(None) }
+    }
+
+    fn with_shapes(self, function: &Function<'a>, needs_jump: bool) -> Result<Option<Self>> {
+        let mut nest = self;
         let mut levels = Vec::filled(function.arena(), nest.loops.len(), 1)?;
         for id in nest.loops.inner_first() {
             if let Some(parent) = nest.loops.parent(id) {
                 levels[parent.0 as usize] = levels[parent.0 as usize].max(levels[id.0 as usize] + 1);
             }
-            let Some(preheader) = nest.preheader(function, id).filter(|_| levels[id.0 as usize] <= MOST_LEVELS) else {
+            let Some(preheader) =
+                nest.preheader(function, id, needs_jump).filter(|_| levels[id.0 as usize] <= MOST_LEVELS)
+            else {
                 continue;
             };
             let header = nest.loops.header(id);
@@ -104,10 +117,10 @@ impl<'a> Nest<'a> {
         edges.filter(move |edge| !self.loops.contains(id, edge.block))
     }
 
-    fn preheader(&self, function: &Function<'a>, id: Loop) -> Option<Block> {
+    fn preheader(&self, function: &Function<'a>, id: Loop, needs_jump: bool) -> Option<Block> {
         let mut entries = self.entries(function, id);
         let only = entries.next().filter(|_| entries.next().is_none())?.block;
-        (function.op(function.terminator(only)) == Op::Jump).then_some(only)
+        (!needs_jump || function.op(function.terminator(only)) == Op::Jump).then_some(only)
     }
 
     fn add_preheader(&self, function: &mut Function<'a>, id: Loop) -> Result<bool> {
@@ -196,6 +209,11 @@ impl<'a> Nest<'a> {
         let available = if calls { facts.registers * 3 / 5 } else { facts.registers - facts.registers / 10 };
         Ok(available as i32 - throughout - most)
     }
+}
+
+/// Every cycle has an edge that does not lead to a higher number.
+fn may_have_loop(function: &Function<'_>) -> bool {
+    function.blocks().any(|block| function.successors(block).iter().any(|edge| edge.block <= block))
 }
 
 /// Gathers what an iterator over a function yields, so that the function can then be changed.

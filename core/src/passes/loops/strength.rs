@@ -14,12 +14,12 @@
 use super::exit_test::{self, Stepping};
 use super::induction::{Evolution, Exit, Induction};
 use super::linear::Linear;
-use super::nest::{Nest, Shape};
+use super::nest::{CollectIn, Nest, Shape};
 use crate::Result;
 use crate::analysis::{Frequencies, Knowledge};
 use crate::context::{Context, Pass};
 use crate::facts::{Facts, Goal};
-use crate::ir::{Builder, Function, Module, Op, Type, Value};
+use crate::ir::{Block, Builder, Function, Module, Op, Type, Value};
 use crate::memory::{Table, Vec};
 use crate::passes::dead_code::remove_dead_code;
 
@@ -51,18 +51,35 @@ struct Group {
 }
 
 fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result<bool> {
-    let Some(nest) = Nest::new(function)? else { return Ok(false) };
-    let frequencies = Frequencies::of(function, context.module, &nest.loops)?;
+    Nest::new(function)?.map_or(Ok(false), |nest| reduce_all(function, context, &nest))
+}
+
+/// Leaves the graph alone.
+pub(super) fn reduce_all<'a>(
+    function: &mut Function<'a>,
+    context: &mut Context<'_, 'a>,
+    nest: &Nest<'a>,
+) -> Result<bool> {
+    let frequencies =
+        context.facts.is_narrow().then(|| Frequencies::of(function, context.module, &nest.loops)).transpose()?;
     let (mut variables, mut tests) = (0u32, 0u32);
     let levels =
         if context.facts.is_narrow() { nest.all.iter().map(|shape| shape.levels).max().unwrap_or(0) } else { 1 };
     for level in 1..=levels {
         let before = variables + tests;
-        let shapes = nest.all.iter().filter(|shape| shape.levels == level && shape.latch.is_some());
+        let has_counter = |shape: &Shape| {
+            let induction = Induction { function, nest, shape };
+            function.phis(shape.header).any(|phi| induction.evolution(phi).is_some())
+        };
+        let shapes =
+            nest.all.iter().filter(|shape| shape.levels == level && has_counter(shape)).collect_in(function)?;
+        if shapes.is_empty() {
+            continue;
+        }
         // Knowledge is dear, and true only of the function as it is now, so all tests are read first.
         let (mut exits, mut knowledge) = (Vec::new(function.arena()), None);
-        for shape in shapes.clone() {
-            let induction = Induction { function, nest: &nest, shape };
+        for &shape in &shapes {
+            let induction = Induction { function, nest, shape };
             let exit = induction.exits().next();
             if context.facts.is_narrow() && knowledge.is_none() && exit.as_ref().is_some_and(|e| e.repeats().is_none())
             {
@@ -71,17 +88,17 @@ fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result
             exits.push(exit.map(|exit| (exit_test::most_repeats(induction, &exit, knowledge.as_ref()), exit)))?;
         }
         let mut reducer = Reducer {
-            nest: &nest,
+            nest,
             module: context.module,
             facts: &context.facts,
             goal: context.goal(function.symbol),
-            frequencies: &frequencies,
+            frequencies: frequencies.as_ref(),
             use_counts: function.use_counts()?,
             index: Table::filled(function.arena(), function.value_count(), None)?,
             members: Vec::new(function.arena()),
             groups: Vec::new(function.arena()),
         };
-        for (shape, exit) in shapes.zip(exits) {
+        for (shape, exit) in shapes.into_iter().zip(exits) {
             let (added, rewritten) = reducer.reduce(function, shape, exit)?;
             (variables, tests) = (variables + added, tests + u32::from(rewritten));
         }
@@ -99,7 +116,7 @@ struct Reducer<'r, 'a> {
     module: &'r Module<'a>,
     facts: &'r Facts,
     goal: Goal,
-    frequencies: &'r Frequencies<'a>,
+    frequencies: Option<&'r Frequencies<'a>>,
     use_counts: Table<'a, Value, u32>,
     /// Where each value is among the members.
     index: Table<'a, Value, Option<u16>>,
@@ -313,7 +330,8 @@ impl<'a> Reducer<'_, 'a> {
         if self.nest.runs_each_round(function, shape, block) {
             return ROUND;
         }
-        u64::from(self.frequencies.block(block)) * ROUND / u64::from(self.frequencies.block(shape.header).max(1))
+        let Some(frequencies) = self.frequencies else { return ROUND / 2 };
+        u64::from(frequencies.block(block)) * ROUND / u64::from(frequencies.block(shape.header).max(1))
     }
 
     /// Returns the phi that it added, if any.
@@ -347,7 +365,7 @@ impl<'a> Reducer<'_, 'a> {
 }
 
 /// Adds a phi with this evolution, which steps at the end of the latch.
-pub(super) fn add_variable(
+fn add_variable(
     function: &mut Function<'_>,
     module: &Module<'_>,
     shape: &Shape,
@@ -358,12 +376,16 @@ pub(super) fn add_variable(
     let start = evolution.start.build(&mut builder, ty, |symbol| module.pointer_to(symbol))?;
     let step = evolution.step.build(&mut builder, ty.as_int(), |symbol| module.pointer_to(symbol))?;
     let phi = shape.add_phi(function, start)?;
-    let last = function.terminator(shape.latch.map_or(shape.header, |latch| latch.block));
-    // The step goes in front of the test, so that a branch stays next to its condition.
-    let condition = function.previous(last).filter(|&before| function.operands(last).next() == Some(before));
-    let anchor = condition.filter(|&condition| matches!(function.op(condition), Op::Compare(_))).unwrap_or(last);
+    let anchor = before_test(function, shape.latch.map_or(shape.header, |latch| latch.block));
     let next =
         Builder::before(function, anchor).binary(if ty.is_pointer() { Op::PtrAdd } else { Op::Add }, phi, step)?;
     shape.set_next(function, phi, next);
     Ok(phi)
+}
+
+/// The last place in a block that leaves its branch next to its condition.
+pub(super) fn before_test(function: &Function<'_>, block: Block) -> Value {
+    let last = function.terminator(block);
+    let condition = function.previous(last).filter(|&before| function.operands(last).next() == Some(before));
+    condition.filter(|&condition| matches!(function.op(condition), Op::Compare(_))).unwrap_or(last)
 }

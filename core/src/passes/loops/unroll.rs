@@ -36,10 +36,9 @@ fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result
         return Ok(false);
     }
     let Some(nest) = Nest::new(function)? else { return Ok(false) };
-    let frequencies = Frequencies::of(function, context.module, &nest.loops)?;
     let mut folding = BitSet::new(function.arena(), function.value_count())?;
     let mut plans = Vec::new(function.arena());
-    for shape in nest.all.iter().filter(|shape| shape.levels == 1 && !frequencies.is_cold(shape.header)) {
+    for shape in nest.all.iter().filter(|shape| shape.levels == 1) {
         let induction = Induction { function, nest: &nest, shape };
         let Some(exit) = induction.exits().find(|exit| exit.repeats().is_some()) else { continue };
         if are_duplicable(function, context.module, nest.blocks(shape)) {
@@ -49,6 +48,11 @@ fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result
         }
     }
 
+    if plans.is_empty() {
+        return Ok(false);
+    }
+    let frequencies = Frequencies::of(function, context.module, &nest.loops)?;
+    plans.retain(|plan| !frequencies.is_cold(plan.shape.header));
     plans.sort_unstable_by_key(|plan| {
         (core::cmp::Reverse(nest.loops.depth(plan.shape.header)), plan.growth, plan.shape.id)
     });
@@ -75,8 +79,10 @@ fn plan(
     let (mut size, mut time, mut folded_time, mut copying, mut folded_size) = (0, 0, 0, 0, 0);
     for value in nest.instructions(function, shape) {
         let (op, cost) = (function.op(value), facts.cost(function, value));
-        let is_fixed =
-            |operand| folding.contains(operand) || matches!(function.op(operand), Op::Constant(_) | Op::Address(..));
+        let is_fixed = |operand| {
+            folding.contains(operand)
+                || matches!(function.op(operand), Op::Constant(_) | Op::Address(..) | Op::SlotAddress(_))
+        };
         let is_header_phi = |value| function.op(value) == Op::Phi && function.block_of(value) == shape.header;
         if is_header_phi(value) {
             if induction.evolution(value).is_some_and(|counter| counter.start.is_fixed() && counter.step.is_fixed()) {

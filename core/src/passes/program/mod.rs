@@ -20,13 +20,15 @@ use crate::Result;
 use crate::analysis::CallGraph;
 use crate::context::Context;
 use crate::facts::Level;
-use crate::ir::{Function, Symbol};
+use crate::ir::{Block, Function, Module, Symbol};
 use crate::memory::Vec;
 use heat::Heat;
 use unused::drop_unused;
 
 /// Constants make calls direct and callees small, and inlining these brings out more constants.
-const MOST_ROUNDS: u32 = 2;
+const MOST_ROUNDS: u32 = 3;
+/// Another round follows one that removed more than one instruction in this many.
+const LEAST_PROGRESS: usize = 25;
 
 pub(super) fn optimize_module(context: &mut Context<'_, '_>) -> Result {
     let mut graph = context.timed("drop-unused", drop_unused)?;
@@ -43,10 +45,13 @@ pub(super) fn optimize_module(context: &mut Context<'_, '_>) -> Result {
     }
     if context.facts.is_narrow() {
         for _ in 0..MOST_ROUNDS {
-            if !specialize(context, &mut graph)? {
+            let before = size(context.module, &graph);
+            if specialize(context, &mut graph)? {
+                inline_calls(context, &mut graph, false)?;
+            }
+            if size(context.module, &graph) + before / LEAST_PROGRESS >= before {
                 break;
             }
-            inline_calls(context, &mut graph, false)?;
         }
         if context.timed("merge", |context| merge::run(context, &graph))? {
             graph = context.timed("drop-unused", drop_unused)?;
@@ -68,6 +73,11 @@ pub(super) fn optimize_module(context: &mut Context<'_, '_>) -> Result {
         context.timed("footprints", |context| footprints::record(context.module, &graph))?;
     }
     Ok(())
+}
+
+fn size(module: &Module<'_>, graph: &CallGraph<'_>) -> usize {
+    let bodies = graph.callees_first().iter().filter_map(|&symbol| module.body(symbol));
+    bodies.map(|body| body.values().filter(|&value| body.block_of(value) != Block::NONE).count()).sum()
 }
 
 fn inline_calls<'a>(context: &mut Context<'_, 'a>, graph: &mut CallGraph<'a>, for_speed: bool) -> Result {

@@ -41,7 +41,12 @@ fn a_global_stays_in_a_register_through_a_loop() {
 
 #[test]
 fn a_global_is_in_memory_at_whatever_could_see_it() {
-    for barrier in ["call void @outside()", "store volatile i8 1, ptr @port", "%seen = load volatile i8, ptr @port", "fence seq_cst"] {
+    for barrier in [
+        "call void @outside()",
+        "store volatile i8 1, ptr @port",
+        "%seen = load volatile i8, ptr @port",
+        "fence seq_cst",
+    ] {
         assert_eq!(promoted(&format!("{INCREMENT}\n{barrier}")), 0, "{barrier}");
     }
 }
@@ -66,7 +71,10 @@ fn no_store_is_invented() {
 fn only_what_is_safe_is_hoisted() {
     let hoisted = |body: &str| transform(Level::O2, &["licm"], &counted("", body)).statistics.get("licm", "hoisted");
     assert_eq!(hoisted("%cube = mul i16 %x, %x \n store volatile i16 %cube, ptr @array"), 1);
-    assert_eq!(hoisted("%seen = load i8, ptr @watched \n %wide = zext i8 %seen to i16 \n store i16 %wide, ptr @array"), 1);
+    assert_eq!(
+        hoisted("%seen = load i8, ptr @watched \n %wide = zext i8 %seen to i16 \n store i16 %wide, ptr @array"),
+        1
+    );
     assert_eq!(hoisted("%seen = load i8, ptr @watched \n store volatile i8 %seen, ptr @port"), 0);
     let guarded = "%zero = icmp eq i16 %x, 0 \n br i1 %zero, label %exit, label %divide
                    divide: %part = udiv i16 100, %x \n store i16 %part, ptr @array";
@@ -76,7 +84,12 @@ fn only_what_is_safe_is_hoisted() {
 #[test]
 fn an_index_becomes_a_pointer_that_is_tested_by_its_low_byte() {
     let outcome = transform(Level::Os, &["simplify", "reduce-strength"], &counted("", FILL));
-    assert_eq!([outcome.count("phi ptr"), outcome.count("phi i"), outcome.count("icmp eq i8")], [1, 0, 1], "{}", outcome.text);
+    assert_eq!(
+        [outcome.count("phi ptr"), outcome.count("phi i"), outcome.count("icmp eq i8")],
+        [1, 0, 1],
+        "{}",
+        outcome.text
+    );
 }
 
 #[test]
@@ -99,7 +112,8 @@ fn a_short_loop_is_unrolled_for_speed_only() {
 #[test]
 fn volatile_stores_are_not_rolled_into_a_loop() {
     let rolled = |kind: &str| {
-        let stores: String = (0..20).map(|at| format!("store {kind} i16 %x, ptr getelementptr (i16, ptr @array, i16 {at})\n")).collect();
+        let stores: String =
+            (0..20).map(|at| format!("store {kind} i16 %x, ptr getelementptr (i16, ptr @array, i16 {at})\n")).collect();
         transform(Level::Os, &["reroll-loops"], &counted("", &stores)).count("store")
     };
     assert_eq!([rolled(""), rolled("volatile")], [1, 20]);

@@ -30,13 +30,18 @@ fn overlapping_accesses_and_copies_of_slots_become_values() {
 
 #[test]
 fn a_slot_with_a_volatile_access_stays() {
-    let outcome = transform(Level::O0, &["promote-slots"], &straight("store volatile i16 %x, ptr %slot \n %result = load i16, ptr %slot"));
+    let outcome = transform(
+        Level::O0,
+        &["promote-slots"],
+        &straight("store volatile i16 %x, ptr %slot \n %result = load i16, ptr %slot"),
+    );
     assert_eq!([outcome.count("load"), outcome.count("store volatile")], [1, 1]);
 }
 
 #[test]
 fn a_load_from_a_copy_of_a_constant_is_folded() {
-    let body = "call void @llvm.memcpy.p0.p0.i16(ptr %slot, ptr @pair, i16 4, i1 false) \n %result = load i16, ptr %middle";
+    let body =
+        "call void @llvm.memcpy.p0.p0.i16(ptr %slot, ptr @pair, i16 4, i1 false) \n %result = load i16, ptr %middle";
     assert_eq!(transform(Level::O2, &["forward-loads"], &straight(body)).count("ret i16 30738"), 1);
 }
 
@@ -50,7 +55,12 @@ fn nothing_is_forwarded_or_dropped_across_a_barrier() {
         transform(Level::O2, &["forward-loads", "dead-stores"], &straight(&body)).count("ptr @watched")
     };
     assert_eq!(accesses("store i16 %x, ptr @port"), 1);
-    for barrier in ["call void @outside()", "store volatile i16 %x, ptr @port", "fence seq_cst", "%old = atomicrmw add ptr @port, i16 1 monotonic"] {
+    for barrier in [
+        "call void @outside()",
+        "store volatile i16 %x, ptr @port",
+        "fence seq_cst",
+        "%old = atomicrmw add ptr @port, i16 1 monotonic",
+    ] {
         assert_eq!(accesses(barrier), 3, "{barrier}");
     }
 }

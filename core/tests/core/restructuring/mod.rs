@@ -48,7 +48,8 @@ fn observe(module: &Module<'_>) -> (Vec<String>, u64) {
     for argument in [0, 7, 200] {
         let mut interpreter = Interpreter::new(module).unwrap();
         trace.watched = module.find(b"watched").map(|symbol| interpreter.memory.address(symbol));
-        let result = interpreter.call(main, &[&[argument]], &mut trace).unwrap_or_else(|stop| panic!("{stop:?}\n{module}"));
+        let result =
+            interpreter.call(main, &[&[argument]], &mut trace).unwrap_or_else(|stop| panic!("{stop:?}\n{module}"));
         trace.events.push(format!("returns {:?}", &result[..]));
         steps += Interpreter::DEFAULT_STEPS - interpreter.steps_left;
     }

@@ -1,7 +1,11 @@
 use super::*;
 
 fn whole(level: Level, text: &str) -> Outcome {
-    transform(level, &[MODULE], &format!("target datalayout = \"e-P1-p:16:8-i8:8-i16:8-i32:8-i64:8-f32:8-f64:8-n8:16-a:8\"\n{text}"))
+    transform(
+        level,
+        &[MODULE],
+        &format!("target datalayout = \"e-P1-p:16:8-i8:8-i16:8-i32:8-i64:8-f32:8-f64:8-n8:16-a:8\"\n{text}"),
+    )
 }
 
 fn calling(linkage: &str, attributes: &str) -> String {
@@ -16,7 +20,10 @@ fn a_tiny_function_is_inlined_unless_it_must_stay() {
     for level in [Level::O0, Level::O2, Level::Os] {
         let calls = |linkage, attributes| whole(level, &calling(linkage, attributes)).count("call ");
         assert_eq!([calls("internal", ""), calls("linkonce_odr", "alwaysinline")], [0, 0]);
-        assert_eq!([calls("internal", "noinline"), calls("weak", ""), calls("internal", "section \".boot\"")], [1, 1, 1]);
+        assert_eq!(
+            [calls("internal", "noinline"), calls("weak", ""), calls("internal", "section \".boot\"")],
+            [1, 1, 1]
+        );
     }
 }
 
@@ -73,10 +80,16 @@ fn nothing_is_assumed_of_a_variable_that_escapes() {
 fn a_function_that_others_can_name_keeps_its_parameters() {
     let text = "define internal i16 @first(i16 %x, i16 %spare) noinline { ret i16 %x }
                 define i16 @main(i16 %x) { %result = call i16 @first(i16 %x, i16 %x) \n ret i16 %result }";
-    let changed = |more: &str| whole(Level::Os, &format!("{text}\n{more}")).statistics.get("signatures", "functions changed");
+    let changed =
+        |more: &str| whole(Level::Os, &format!("{text}\n{more}")).statistics.get("signatures", "functions changed");
     assert_eq!(changed(""), 1);
     assert_eq!(changed("@hook = global ptr addrspace(1) @first"), 0);
-    assert_eq!(changed("@llvm.used = appending global [1 x ptr] [ptr addrspacecast (ptr addrspace(1) @first to ptr)], section \"llvm.metadata\""), 0);
+    assert_eq!(
+        changed(
+            "@llvm.used = appending global [1 x ptr] [ptr addrspacecast (ptr addrspace(1) @first to ptr)], section \"llvm.metadata\""
+        ),
+        0
+    );
 }
 
 fn tables(kind: &str, place: &str, more: &str) -> String {
@@ -108,7 +121,8 @@ fn only_constants_whose_addresses_mean_nothing_merge() {
 
 #[test]
 fn constants_stay_in_flash_if_every_use_is_followed() {
-    let moved = |level, place, more| whole(level, &tables("", place, more)).statistics.get("constants-in-flash", "bytes moved");
+    let moved =
+        |level, place, more| whole(level, &tables("", place, more)).statistics.get("constants-in-flash", "bytes moved");
     assert_eq!(moved(Level::Os, "", ""), 8);
     assert_eq!(moved(Level::O2, "", ""), 0);
     assert_eq!(moved(Level::Os, ", section \".keep\"", ""), 0);
@@ -133,6 +147,9 @@ fn an_expression_is_outlined_but_not_from_start_up_code() {
         );
         whole(Level::Os, &text).statistics.get("outline-expressions", "calls made")
     };
-    let plain = rounds.replace("store volatile i32 %v1", "store i32 %v1").replace("store volatile i32 %v2, ptr @port", "store atomic i32 %v2, ptr @port unordered, align 4").replace("store volatile", "store");
+    let plain = rounds
+        .replace("store volatile i32 %v1", "store i32 %v1")
+        .replace("store volatile i32 %v2, ptr @port", "store atomic i32 %v2, ptr @port unordered, align 4")
+        .replace("store volatile", "store");
     assert_eq!([calls("", &plain), calls("section \".init3\"", &plain), calls("", &rounds)], [3, 0, 0]);
 }

@@ -53,13 +53,18 @@ impl Writer {
         if array == "@table" && writable {
             array = "@bytes";
         }
-        let base = if array == "@words" && self.below(2) == 0 { self.value("load ptr, ptr @handle".into()) } else { array.into() };
+        let base = if array == "@words" && self.below(2) == 0 {
+            self.value("load ptr, ptr @handle".into())
+        } else {
+            array.into()
+        };
         let (width, mut most) = (self.pointer_bits, self.below(4));
         let mut index = most.to_string();
         for (slot, own_bits, greatest) in self.counters.clone() {
             let scale = self.pick(&[0, 1, 1, 1, 2, 5]);
             if scale > 0 && most + scale * greatest < LENGTH {
-                let (counter, extension) = (self.value(format!("load i{own_bits}, ptr {slot}")), self.pick(&["zext", "sext"]));
+                let (counter, extension) =
+                    (self.value(format!("load i{own_bits}, ptr {slot}")), self.pick(&["zext", "sext"]));
                 let counter = self.resize(counter, own_bits, width, if greatest > 127 { "zext" } else { extension });
                 let term = self.value(format!("mul nsw i{width} {counter}, {scale}"));
                 (index, most) = (self.value(format!("add nsw i{width} {term}, {index}")), most + scale * greatest);
@@ -87,7 +92,11 @@ impl Writer {
                 self.resize(element, bits, 16, "sext")
             }
             _ => {
-                let (op, left, right) = (self.pick(&["add", "add", "sub", "xor", "and", "mul"]), self.number(depth - 1), self.number(depth - 1));
+                let (op, left, right) = (
+                    self.pick(&["add", "add", "sub", "xor", "and", "mul"]),
+                    self.number(depth - 1),
+                    self.number(depth - 1),
+                );
                 self.value(format!("{op} i16 {left}, {right}"))
             }
         }
@@ -150,7 +159,11 @@ impl Writer {
 
     fn counted_loop(&mut self, depth: u32) {
         let (bits, stride) = (self.pick(&[8, 16, 16, 32]), self.pick(&[1, 1, 1, 2, 3]));
-        let long = if self.counters.is_empty() && self.may_call && bits > 8 && stride == 1 { self.pick(&[255, 256, 257, 300]) } else { 9 };
+        let long = if self.counters.is_empty() && self.may_call && bits > 8 && stride == 1 {
+            self.pick(&[255, 256, 257, 300])
+        } else {
+            9
+        };
         let (low, trips) = (self.pick(&[0, 0, 1, 5]), self.pick(&[1, 2, 4, 6, 8, 12, long]));
         let (mut high, greatest) = ((low + trips * stride).to_string(), low + trips * stride);
         if self.below(3) == 0 {
@@ -184,7 +197,9 @@ impl Writer {
     }
 
     fn prologue(&mut self, header: &str) {
-        self.line(format!("{header} {{\n  %sum = alloca i16\n  %input = alloca i16\n  %local = alloca [{LENGTH} x i16]"));
+        self.line(format!(
+            "{header} {{\n  %sum = alloca i16\n  %input = alloca i16\n  %local = alloca [{LENGTH} x i16]"
+        ));
         for (depth, bits) in [1, 2].into_iter().flat_map(|depth| [8, 16, 32].map(|bits| (depth, bits))) {
             self.line(format!("%counter{depth}.{bits} = alloca i{bits}"));
         }
@@ -194,7 +209,8 @@ impl Writer {
 }
 
 fn program(seed: u64, pointer_bits: u32) -> String {
-    let mut writer = Writer { state: seed, text: String::new(), names: 0, counters: Vec::new(), pointer_bits, may_call: false };
+    let mut writer =
+        Writer { state: seed, text: String::new(), names: 0, counters: Vec::new(), pointer_bits, may_call: false };
     let table: String = (0..LENGTH).map(|_| format!("\\{:02x}", writer.below(256))).collect();
     let attribute = writer.pick(&["", "noinline"]);
     writer.line(format!(
@@ -234,23 +250,42 @@ fn check(target: Architecture, level: Level, names: &[&str], counters: &[(&str, 
     assert!(!totals.contains(&0), "{counters:?} counted {totals:?}");
 }
 
-const REDUCED: [(&str, &str); 3] = [("reduce-strength", "variables added"), ("reduce-strength", "tests replaced"), ("licm", "hoisted")];
+const REDUCED: [(&str, &str); 3] =
+    [("reduce-strength", "variables added"), ("reduce-strength", "tests replaced"), ("licm", "hoisted")];
 
 #[test]
 fn each_pass_keeps_behaviour() {
     let names = [
-        "promote-slots", "simplify", "reroll-loops", "forward-loads", "dead-stores", "rotate-loops", "simplify", "promote-in-loops", "licm", "unroll-loops",
+        "promote-slots",
+        "simplify",
+        "reroll-loops",
+        "forward-loads",
+        "dead-stores",
+        "rotate-loops",
+        "simplify",
+        "promote-in-loops",
+        "licm",
+        "unroll-loops",
     ];
     let counters = [
-        ("reroll-loops", "runs rolled"), ("forward-loads", "accesses removed"), ("dead-stores", "stores removed"),
-        ("rotate-loops", "loops rotated"), ("promote-in-loops", "variables"), ("unroll-loops", "loops unrolled"),
+        ("reroll-loops", "runs rolled"),
+        ("forward-loads", "accesses removed"),
+        ("dead-stores", "stores removed"),
+        ("rotate-loops", "loops rotated"),
+        ("promote-in-loops", "variables"),
+        ("unroll-loops", "loops unrolled"),
     ];
     check(Architecture::Avr, Level::O2, &names, &counters);
 }
 
 #[test]
 fn the_pipeline_keeps_behaviour_for_speed() {
-    check(Architecture::Avr, Level::O2, &[MODULE, FUNCTIONS], &[("inline", "calls inlined"), ("propagate", "changes"), REDUCED[0]]);
+    check(
+        Architecture::Avr,
+        Level::O2,
+        &[MODULE, FUNCTIONS],
+        &[("inline", "calls inlined"), ("propagate", "changes"), REDUCED[0]],
+    );
 }
 
 #[test]

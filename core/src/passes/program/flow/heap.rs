@@ -45,6 +45,8 @@ struct Record<'a> {
     space: u8,
     /// The [bits](super::Flow) of the functions that have loaded from it.
     readers: u64,
+    /// The sweep in which it last changed.
+    changed: u32,
 }
 
 pub(in crate::passes) struct Heap<'a> {
@@ -108,6 +110,7 @@ impl<'a> Heap<'a> {
             constant: false,
             space,
             readers: 0,
+            changed: 0,
         })
     }
 
@@ -125,6 +128,11 @@ impl<'a> Heap<'a> {
 
     pub(super) fn target(&self, index: u32) -> Target {
         self.targets[index as usize]
+    }
+
+    /// Whether anything that a pointer may point to has changed in this sweep or a later one.
+    pub(super) fn has_changed(&self, pointer: &Fact, since: u32) -> bool {
+        self.targets(pointer).iter().any(|target| self.objects[target.object].changed >= since)
     }
 
     pub(super) fn mark(&self) -> usize {
@@ -156,6 +164,7 @@ impl<'a> Heap<'a> {
             return Ok(());
         }
         self.stale |= record.readers;
+        record.changed = self.sweep;
         self.escaping.push(object)
     }
 
@@ -269,6 +278,7 @@ impl<'a> Heap<'a> {
         if self.join(&mut fact, value, Step::NONE, PATIENCE)? {
             self.objects[object].cells[index].fact = fact;
             self.stale |= self.objects[object].readers;
+            self.objects[object].changed = self.sweep;
         }
         if index >= MOST_CELLS { self.escape(object) } else { Ok(()) }
     }

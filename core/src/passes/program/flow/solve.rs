@@ -3,11 +3,11 @@
 use super::facts::Fact;
 use super::{Heap, Number, Object, Step, Target};
 use crate::Result;
-use crate::analysis::{CallGraph, Known, index_scale};
+use crate::analysis::{CallGraph, Dominators, Knowledge, Known, index_scale};
 use crate::ir::{
     Attributes, Block, Flags, Function, Module, Op, Passing, Predicate, Symbol, SymbolKind, Type, Value, evaluate,
 };
-use crate::memory::{Table, Vec};
+use crate::memory::{Map, Table, Vec};
 
 /// How much work each value of the program pays for.
 const WORK_PER_VALUE: u64 = 200;
@@ -25,6 +25,8 @@ struct Frame<'a> {
     /// The value of each parameter leaf, if the body uses it.
     parameters: Vec<'a, Value>,
     results: Vec<'a, Fact>,
+    /// What the function alone proves about operands that it stores, passes or returns.
+    bounds: Map<'a, (Value, usize), Known>,
     callers: u64,
     swept: u32,
     is_stale: bool,
@@ -56,9 +58,13 @@ impl<'a> Flow<'a> {
                 flow.heap.escape(Object(symbol.0))?;
             }
         }
+        let mut downward = false;
         loop {
             let mut any = false;
-            for &symbol in graph.callees_first().iter().rev() {
+            // Arguments flow one way and results the other, so the rounds take turns.
+            downward = !downward;
+            let order = graph.callees_first();
+            for symbol in (0..order.len()).map(|index| order[if downward { order.len() - 1 - index } else { index }]) {
                 flow.follow_escapes(module, graph)?;
                 while let Some(body) =
                     module.body(symbol).filter(|_| flow.frames[symbol].as_ref().is_some_and(|frame| frame.is_stale))
@@ -143,7 +149,18 @@ impl<'a> Flow<'a> {
         let (order, results) = (body.reverse_postorder()?, Vec::new(arena));
         let mut position = Table::filled(arena, body.block_count(), 0)?;
         (0..).zip(&order).for_each(|(index, &block)| position[block] = index);
-        Ok(Frame { order, position, reached, facts, parameters, results, callers: 0, swept: 0, is_stale: true })
+        Ok(Frame {
+            order,
+            position,
+            reached,
+            facts,
+            parameters,
+            results,
+            bounds: bounds(module, body)?,
+            callers: 0,
+            swept: 0,
+            is_stale: true,
+        })
     }
 
     fn sweep(&mut self, module: &Module<'a>, body: &Function<'a>) -> Result {
@@ -151,7 +168,7 @@ impl<'a> Flow<'a> {
         self.heap.sweep += 1;
         let since = core::mem::replace(&mut frame.swept, self.heap.sweep);
         frame.is_stale = false;
-        let mut sweep = Sweep { flow: self, module, body, frame };
+        let mut sweep = Sweep { flow: self, module, body, frame, since };
         for position in 0..sweep.frame.order.len() {
             let block = sweep.frame.order[position];
             let reached = sweep.frame.reached[block];
@@ -168,16 +185,51 @@ impl<'a> Flow<'a> {
     }
 }
 
+fn bounds<'a>(module: &Module<'a>, body: &Function<'a>) -> Result<Map<'a, (Value, usize), Known>> {
+    let (mut bounds, mut knowledge) = (Map::new(body.arena()), None);
+    for user in body.blocks().flat_map(|block| body.instructions(block)) {
+        let leaves = matches!(body.op(user), Op::Store(_) | Op::Call(_) | Op::Return);
+        for (index, operand) in body.operands(user).enumerate().take_while(|_| leaves) {
+            if matches!(body.ty(operand), Type::Int(9..=64)) && body.as_constant(operand).is_none() {
+                let knowledge = match &mut knowledge {
+                    Some(knowledge) => knowledge,
+                    none => none.insert(Knowledge::new(body, module, &Dominators::new(body)?)?),
+                };
+                let known = knowledge.operand(body, user, index);
+                if known != Known::any(known.bits) {
+                    bounds.insert((user, index), known)?;
+                }
+            }
+        }
+    }
+    Ok(bounds)
+}
+
 struct Sweep<'s, 'a> {
     flow: &'s mut Flow<'a>,
     module: &'s Module<'a>,
     body: &'s Function<'a>,
     frame: Frame<'a>,
+    /// The number of the function's last sweep.
+    since: u32,
 }
 
 impl<'a> Sweep<'_, 'a> {
     fn operand(&self, user: Value, index: usize) -> Fact {
         self.frame.facts[self.body.operand(user, index)]
+    }
+
+    fn sees_change(&self, user: Value, index: usize) -> bool {
+        self.flow.heap.has_changed(&self.operand(user, index), self.since)
+    }
+
+    /// An operand that leaves the function, within the bounds that the branches before it set.
+    fn leaving(&self, user: Value, index: usize) -> Fact {
+        let (mut fact, ty) = (self.operand(user, index), self.body.ty(self.body.operand(user, index)));
+        if let Some(bounds) = self.frame.bounds.get(&(user, index)).filter(|_| fact.number != Number::NONE) {
+            fact.number = fact.number.known(ty).both(bounds).as_ref().map_or(fact.number, Number::from);
+        }
+        fact
     }
 
     fn add(&mut self, value: Value, new: Fact) -> Result {
@@ -190,16 +242,20 @@ impl<'a> Sweep<'_, 'a> {
         match op {
             Op::Phi | Op::Result(_) | Op::LifetimeStart | Op::LifetimeEnd => Ok(()),
             _ if op.access().is_some_and(|access| !access.is_plain()) => self.give_up(value),
-            Op::Load(_) => self.load(value),
-            Op::MemCopy(_) | Op::MemMove(_) => self.copy(value),
-            Op::Call(_) => self.call(value),
+            Op::Load(_) if is_fresh || self.frame.facts[value].is_none() || self.sees_change(value, 0) => {
+                self.load(value)
+            }
+            Op::MemCopy(_) | Op::MemMove(_) if is_fresh || self.sees_change(value, 0) || self.sees_change(value, 1) => {
+                self.copy(value)
+            }
+            Op::Call(_) => self.call(value, is_fresh),
             Op::Return => self.leave(value),
-            _ if op.is_terminator() => self.branch(value),
             Op::PtrAdd if self.flow.settling => self.offset(value),
+            _ if op.is_terminator() => self.branch(value, is_fresh),
             _ if !is_fresh => Ok(()),
             Op::Store(_) => {
                 let ty = body.accessed_type(value);
-                self.store(value, Some(ty), Some(ty.bytes().into()), self.operand(value, 1))
+                self.store(value, Some(ty), Some(ty.bytes().into()), self.leaving(value, 1))
             }
             Op::MemSet(_) => {
                 let byte = self.operand(value, 1);
@@ -365,7 +421,7 @@ impl<'a> Sweep<'_, 'a> {
         Ok(())
     }
 
-    fn call(&mut self, call: Value) -> Result {
+    fn call(&mut self, call: Value, is_fresh: bool) -> Result {
         let (body, module, callee) = (self.body, self.module, self.operand(call, 0));
         let Op::Call(signature) = body.op(call) else { return Ok(()) };
         if body.callee(call).is_some_and(|callee| only_reads_arguments(module, callee))
@@ -393,20 +449,20 @@ impl<'a> Sweep<'_, 'a> {
                     .iter()
                     .any(|parameter| matches!(parameter.passing, Passing::ByValue { .. }));
             match is_followed.then(|| module.body(symbol)).flatten() {
-                Some(callee) => self.pass(call, callee)?,
+                Some(callee) => self.pass(call, callee, is_fresh)?,
                 None => is_foreign = true,
             }
         }
         if is_foreign { self.give_up(call) } else { Ok(()) }
     }
 
-    fn pass(&mut self, call: Value, callee: &Function<'a>) -> Result {
+    fn pass(&mut self, call: Value, callee: &Function<'a>, is_fresh: bool) -> Result {
         let (body, mut other) = (self.body, None);
         if callee.symbol != body.symbol {
             other = Some(self.flow.enter(self.module, callee)?);
         }
-        for (leaf, argument) in body.operands(call).skip(1).enumerate() {
-            let (fact, frame) = (self.frame.facts[argument], other.as_mut().unwrap_or(&mut self.frame));
+        for leaf in 0..if is_fresh { body.operand_count(call) - 1 } else { 0 } {
+            let (fact, frame) = (self.leaving(call, leaf + 1), other.as_mut().unwrap_or(&mut self.frame));
             if let Some(parameter) = frame.parameters.get(leaf).and_then(|parameter| parameter.some()) {
                 frame.is_stale |= self.flow.heap.join(&mut frame.facts[parameter], fact, Step::NONE, CALL_PATIENCE)?;
             }
@@ -425,7 +481,7 @@ impl<'a> Sweep<'_, 'a> {
     fn leave(&mut self, exit: Value) -> Result {
         self.frame.results.resize(self.body.operand_count(exit), Fact::NONE)?;
         for leaf in 0..self.body.operand_count(exit) {
-            let (fact, heap) = (self.operand(exit, leaf), &mut self.flow.heap);
+            let (fact, heap) = (self.leaving(exit, leaf), &mut self.flow.heap);
             if heap.join(&mut self.frame.results[leaf], fact, Step::NONE, CALL_PATIENCE)? {
                 heap.stale |= self.frame.callers;
             }
@@ -436,7 +492,7 @@ impl<'a> Sweep<'_, 'a> {
         Ok(())
     }
 
-    fn branch(&mut self, branch: Value) -> Result {
+    fn branch(&mut self, branch: Value, is_fresh: bool) -> Result {
         let (body, block) = (self.body, self.body.block_of(branch));
         let tested = body.operands(branch).next().map(|tested| (body.ty(tested), self.frame.facts[tested]));
         if tested.is_some_and(|(_, fact)| fact.is_none()) {
@@ -464,7 +520,9 @@ impl<'a> Sweep<'_, 'a> {
             for phi in body.phis(edge.block) {
                 let (fact, patience) =
                     (self.operand(phi, edge.index()), if is_behind { PHI_PATIENCE } else { u8::MAX });
-                grew |= self.flow.heap.join(&mut self.frame.facts[phi], fact, Step::NONE, patience)?;
+                if is_fresh || fact.grown >= self.since {
+                    grew |= self.flow.heap.join(&mut self.frame.facts[phi], fact, Step::NONE, patience)?;
+                }
             }
             self.frame.is_stale |= grew && is_behind;
         }
