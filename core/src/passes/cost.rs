@@ -113,7 +113,7 @@ impl Facts {
         match span {
             _ if !self.multiplier => Cost { size: 2 + span, time: 50 * span },
             1 => Cost { size: 1 + u32::from(self.is_narrow()), time: 3 },
-            _ => Cost { size: (3 * partial_products).min(6 + span), time: 4 * partial_products },
+            _ => Cost { size: (3 * partial_products).min(2 + span), time: 4 * partial_products },
         }
     }
 }

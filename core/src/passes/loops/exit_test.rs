@@ -27,9 +27,8 @@ pub(super) fn most_repeats(induction: Induction<'_, '_>, exit: &Exit, knowledge:
     let (None, Some(knowledge)) = (exit.repeats(), knowledge) else { return exit.repeats().unwrap_or(any) };
 
     // The branches in front of a loop say most about its limit and its start.
-    let entry = function.successors(shape.preheader)[0].index();
     let known = |value: Value| {
-        let uses = function.phis(shape.header).map(|phi| (phi, entry)).chain([(exit.compare, 1 - exit.moving)]);
+        let uses = function.phis(shape.header).map(|phi| (phi, shape.entry)).chain([(exit.compare, 1 - exit.moving)]);
         let mut uses = uses.filter(|&(user, index)| function.operand(user, index) == value);
         uses.next()
             .map_or_else(|| knowledge.get(function, value), |(user, index)| knowledge.operand(function, user, index))

@@ -23,8 +23,10 @@ pub(in crate::passes) struct Nest<'a> {
 pub(in crate::passes) struct Shape {
     pub id: Loop,
     pub header: Block,
-    /// The only way in. It ends in a jump.
+    /// The only way in.
     pub preheader: Block,
+    /// The index of that edge among the header's predecessors.
+    pub entry: usize,
     /// The edge back to the header, if there is just one.
     pub latch: Option<Edge>,
     /// 1 for an innermost loop, and one more than the most of any loop inside for the others.
@@ -34,7 +36,7 @@ pub(in crate::passes) struct Shape {
 impl Shape {
     /// What a phi of the header is on entry.
     pub fn initial(&self, function: &Function<'_>, phi: Value) -> Value {
-        function.operand(phi, function.successors(self.preheader)[0].index())
+        function.operand(phi, self.entry)
     }
 
     /// What a phi of the header is next time round.
@@ -102,7 +104,8 @@ impl<'a> Nest<'a> {
                 [first, second] => Some(if first.block == preheader { second } else { first }),
                 _ => None,
             };
-            nest.all.push(Shape { id, header, preheader, latch, levels: levels[id.0 as usize] })?;
+            let entry = function.predecessors(header).iter().take_while(|edge| edge.block != preheader).count();
+            nest.all.push(Shape { id, header, preheader, entry, latch, levels: levels[id.0 as usize] })?;
         }
         Ok((!nest.all.is_empty()).then_some(nest))
     }

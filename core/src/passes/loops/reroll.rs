@@ -336,7 +336,11 @@ impl<'a> Finder<'a> {
                 (size + 2 * copies, time + 2 * copies)
             };
         }
-        let gain = (round.size * (run.rounds as u32 - 1)).checked_sub(size + 2)?;
+        // Prices are rough, so a close call goes to the code that is there.
+        let gain = (round.size * run.rounds as u32).checked_sub(round.size + size)?;
+        if gain < round.size + size {
+            return None;
+        }
         (self.goal == Goal::Size || time * TOLERANCE <= round.time && run.rounds > 2).then_some(gain)
     }
 }

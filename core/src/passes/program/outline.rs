@@ -112,7 +112,11 @@ impl Cone {
         let root = self.values[0].value;
         let moved: u32 = self.inputs().chain([root]).map(|value| facts.span(body.ty(value))).sum();
         let is_plain = |value| (2..=64).contains(&body.ty(value).bits());
-        let fits = self.inputs().count() <= MOST_INPUTS && self.inputs().chain([root]).all(is_plain);
+        // The high bytes of an extension cost nothing here, and would be computed in full there.
+        let is_extended = |value| matches!(body.op(value), Op::ZExt | Op::SExt);
+        let fits = !self.inputs().any(is_extended)
+            && self.inputs().count() <= MOST_INPUTS
+            && self.inputs().chain([root]).all(is_plain);
         self.size.checked_sub(1 + moved / 2).filter(|&saving| fits && saving >= LEAST_SAVING)
     }
 

@@ -3,7 +3,7 @@ use super::*;
 fn straight(body: &str) -> String {
     format!(
         "@watched = global i8 0
-         @port = global i16 0
+         @port = global i16 0, align 2
          @pair = constant [2 x i16] [i16 4660, i16 22136]
          declare void @outside()
          declare void @llvm.memcpy.p0.p0.i16(ptr, ptr, i16, i1)

@@ -142,14 +142,25 @@ fn an_expression_is_outlined_but_not_from_start_up_code() {
         .collect();
     let calls = |section: &str, rounds: &str| {
         let text = format!(
-            "@port = global i32 0
-             define i16 @main(i16 %x) {section} {{ %v0 = zext i16 %x to i32 \n {rounds} %result = trunc i32 %v3 to i16 \n ret i16 %result }}"
+            "@port = global i32 0, align 4
+             define i16 @main(i16 %x) {section} {{ %v0 = load i32, ptr @port \n {rounds} %result = trunc i32 %v3 to i16 \n ret i16 %result }}"
         );
         whole(Level::Os, &text).statistics.get("outline-expressions", "calls made")
     };
-    let plain = rounds
-        .replace("store volatile i32 %v1", "store i32 %v1")
-        .replace("store volatile i32 %v2, ptr @port", "store atomic i32 %v2, ptr @port unordered, align 4")
-        .replace("store volatile", "store");
+    // The fences keep the rounds from being rolled into a loop.
+    let plain = rounds.replace("store volatile", "fence seq_cst \n store");
     assert_eq!([calls("", &plain), calls("section \".init3\"", &plain), calls("", &rounds)], [3, 0, 0]);
+}
+
+#[test]
+fn a_pointer_that_is_a_number_or_an_escaped_address_is_no_constant() {
+    let text = "@watched = global i8 0
+                define i16 @main(i16 %x) {
+                  %zero = icmp eq i16 %x, 0
+                  %pointer = select i1 %zero, ptr inttoptr (i16 1 to ptr), ptr @watched
+                  %same = icmp eq ptr %pointer, @watched
+                  %result = zext i1 %same to i16
+                  ret i16 %result
+                }";
+    assert_eq!(whole(Level::Os, text).statistics.get("propagate", "changes"), 0);
 }

@@ -199,24 +199,18 @@ impl<'a> Heap<'a> {
     }
 
     fn join_targets(&mut self, fact: &mut Fact, new: Fact, step: Step) -> Result<bool> {
-        let number = fact.number;
         self.scratch.clear();
         self.work += u64::from(new.targets.1 - new.targets.0);
         for index in new.targets.0..new.targets.1 {
             let (target, old) = (self.target(index).moved(step), self.targets(fact));
             let same_object = old[old.partition_point(|old| old.object < target.object)..].iter();
             let is_known = same_object.take_while(|old| old.object == target.object).any(|old| old.includes(target));
-            if is_known {
-                continue;
-            } else if fact.number.is_foreign() && self.has_escaped(target.object) {
-                // The number stands for this object from now on, so it is no longer just a few constants.
-                fact.number = Number::ANY;
-            } else {
+            if !(is_known || fact.number == Number::ANY && self.has_escaped(target.object)) {
                 self.scratch.push(target)?;
             }
         }
         if self.scratch.is_empty() {
-            return Ok(fact.number != number);
+            return Ok(false);
         }
         self.scratch.extend_from_slice(&self.targets[fact.targets.0 as usize..fact.targets.1 as usize])?;
         self.scratch.sort_unstable();

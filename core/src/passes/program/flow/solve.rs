@@ -131,6 +131,7 @@ impl<'a> Flow<'a> {
         let (mut facts, mut parameters) = (Table::with_capacity(arena, body.value_count())?, Vec::new(arena));
         for value in body.values() {
             facts.push(match body.op(value) {
+                Op::Constant(bits) if body.ty(value).is_pointer() && bits != [0; 2] => Fact::ANY,
                 Op::Constant(_) => Fact::of(Number::exactly(body.ty(value), body.as_constant(value).unwrap_or(0))),
                 Op::WideConstant(_) => Fact::ANY,
                 Op::Undefined => Fact::of(Number::ZERO),
