@@ -7,7 +7,7 @@ use whittle_core::facts::Level;
 use whittle_core::{pipeline, target};
 
 use crate::failure::Failure;
-use crate::files::write_output;
+use crate::files::{gathered, write_output};
 use crate::source::Source;
 
 #[derive(clap::Args)]
@@ -46,12 +46,6 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     });
     crate::files::refuse_to_overwrite(input, &output)?;
 
-    let mut bytes = Vec::new();
-    arguments.source.with_module(|module, statistics| {
-        pipeline::compile(module, arguments.level, emit, statistics, &mut |piece: &[u8]| {
-            bytes.extend_from_slice(piece);
-            Ok(())
-        })
-    })?;
+    let bytes = arguments.source.with_module(|module, statistics| gathered(|sink| pipeline::compile(module, arguments.level, emit, statistics, sink)))?;
     write_output(&output, &bytes).map(|()| ExitCode::SUCCESS)
 }

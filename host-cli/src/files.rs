@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use whittle_core::object::Sink;
+
 use crate::failure::Failure;
 
 pub struct Input {
@@ -88,4 +90,14 @@ fn create_draft(path: &Path) -> io::Result<(PathBuf, File)> {
             created => return Ok((draft, created?)),
         }
     }
+}
+
+/// All that the core writes to the sink that it is given.
+pub fn gathered(write: impl FnOnce(&mut dyn Sink) -> whittle_core::Result) -> whittle_core::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    write(&mut |piece: &[u8]| {
+        bytes.extend_from_slice(piece);
+        Ok(())
+    })?;
+    Ok(bytes)
 }

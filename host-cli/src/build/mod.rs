@@ -19,7 +19,7 @@ pub use inputs::{Source, avr_libc};
 
 use crate::buffer::Memory;
 use crate::failure::Failure;
-use crate::files::{Input, write_output};
+use crate::files::{Input, gathered, refuse_to_overwrite, write_output};
 use crate::size::Image;
 use inputs::Inputs;
 
@@ -94,6 +94,7 @@ pub fn parse_section_start(text: &str) -> Result<(String, u32), String> {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
+    arguments.files.iter().try_for_each(|path| refuse_to_overwrite(path, &arguments.output))?;
     let mut sources = arguments.files.iter().map(|path| Source::read(path)).collect::<Result<Vec<_>, _>>()?;
     let built = match &mut sources[..] {
         [Source::File(input)] if is_executable(&input.bytes) => {
@@ -152,11 +153,7 @@ impl Job {
                 let level = level.unwrap_or_else(|| level_of(&module));
                 pipeline::compile_for_link(&mut module, level, &mut Statistics::off(arena))
             })?;
-            let (image, mut elf) = (Image::new(&firmware.image, device), Vec::new());
-            firmware.image.write(&mut |bytes: &[u8]| {
-                elf.extend_from_slice(bytes);
-                Ok(())
-            })?;
+            let (image, elf) = (Image::new(&firmware.image, device), gathered(|sink| firmware.image.write(sink))?);
             let map = self.map.as_ref().map(|path| (path, map::render(&firmware, &image, &listed)));
             Ok((elf, image, map))
         })?;

@@ -9,13 +9,16 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use whittle_core::statistics::Statistics;
+use whittle_core::target::Emit;
 use whittle_core::target::avr::assembly::assemble;
+use whittle_core::{pipeline, read};
 
 pub use request::parse_level;
 
 use crate::build::Source;
 use crate::failure::Failure;
-use crate::files::{Input, write_output};
+use crate::files::{Input, gathered, refuse_to_overwrite, write_output};
 use request::{Operand, Request, Stage};
 
 #[derive(clap::Args)]
@@ -74,6 +77,9 @@ pub fn run(Arguments { arguments }: Arguments) -> Result<ExitCode, Failure> {
         }));
     }
     for operand in operands {
+        if let (Operand::File { path, .. }, Some(output)) = (&operand, &request.output) {
+            refuse_to_overwrite(path, output)?;
+        }
         let source = match operand {
             Operand::File { path, language, .. } if let Some(kind) = language_of(&path, language.as_deref()) => {
                 match translate(&request, &path, language.as_deref(), kind)? {
@@ -142,19 +148,17 @@ fn translate(
     };
     let device = request.job.device.unwrap_or_default();
     match (request.stage, language) {
-        (Stage::Assembly, Language::Compiled) => return Err(Failure::new("unsupported: -S")),
+        (Stage::Assembly, Language::Compiled) => {
+            input.bytes = request.job.memory.lend(std::slice::from_ref(&input), |arena| {
+                let (mut module, level) = (read::read(arena, &input.bytes, None)?, request.job.level.unwrap_or_default());
+                gathered(|sink| pipeline::compile(&mut module, level, Emit::Assembly, &mut Statistics::off(arena), sink))
+            })?;
+        }
         (Stage::Object | Stage::Link, Language::Assembly | Language::PreprocessedAssembly) => {
             if language == Language::PreprocessedAssembly {
                 input.bytes = restore_line_numbers(&input.bytes);
             }
-            let mut object = Vec::new();
-            request.job.memory.lend(std::slice::from_ref(&input), |arena| {
-                assemble(arena, &device, &input.bytes, 0)?.write(&mut |bytes: &[u8]| {
-                    object.extend_from_slice(bytes);
-                    Ok(())
-                })
-            })?;
-            input.bytes = object;
+            input.bytes = request.job.memory.lend(std::slice::from_ref(&input), |arena| gathered(|sink| assemble(arena, &device, &input.bytes, 0)?.write(sink)))?;
         }
         _ => {}
     }
