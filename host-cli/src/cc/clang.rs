@@ -13,7 +13,7 @@ use crate::failure::Failure;
 /// The versions whose bitcode whittle reads, newest first.
 const NAMES: [&str; 5] = ["clang-22", "clang-21", "clang-20", "clang-19", "clang"];
 
-const ALWAYS: [&str; 13] = [
+const ALWAYS: [&str; 15] = [
     "--target=avr",
     // Otherwise it finds the host's headers.
     "-nostdlibinc",
@@ -26,6 +26,10 @@ const ALWAYS: [&str; 13] = [
     // clang ignores this attribute, so data meant for flash would land in RAM and be read from flash.
     "-D__progmem__=__section__(\".progmem.data\")",
     "-D__WITH_AVRLIBC__=1",
+    // `ISR` has this attribute, which clang does not know.
+    "-Dexternally_visible=__used__",
+    // The default of the avr-gcc that Arduino and Debian ship.
+    "-fcommon",
     // GCC's own warnings and hints.
     "-Wno-unknown-warning-option",
     "-Wno-unused-command-line-argument",

@@ -2,6 +2,7 @@
 //!
 //! clang turns each source into bitcode, and that is what `-c` writes, so the link sees the whole program.
 
+mod bit_fields;
 mod clang;
 mod request;
 
@@ -139,6 +140,14 @@ fn translate(
         }
     }
     action.extend(["-o".into(), "-".into()]);
+    if request.has_unsigned_bit_fields && language == Language::Compiled && request.stage != Stage::Preprocess {
+        let preprocess: Vec<_> = action.iter().cloned().chain(["-E".into(), "-w".into()]).collect();
+        let source = clang::run(clang::command(request, path, given, &preprocess)?, path)?;
+        if let Some(field) = bit_fields::first_affected(&String::from_utf8_lossy(&source), has(&["-funsigned-char"])) {
+            let (name, field) = (path.display(), field.escape_debug());
+            return Err(Failure::new(format!("{name}: unsupported: -funsigned-bitfields with `{field}`; declare it unsigned")));
+        }
+    }
     let mut input = match language {
         Language::Assembly => Input::read(path)?,
         _ => Input {

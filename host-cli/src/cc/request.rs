@@ -38,6 +38,7 @@ pub struct Request {
     pub front_end: Vec<String>,
     /// The link, without its sources.
     pub job: Job,
+    pub has_unsigned_bit_fields: bool,
     pub prints_usage: bool,
     pub is_verbose: bool,
     /// What to print instead of building anything.
@@ -175,6 +176,7 @@ impl Request {
             // rustc always says this, yet its programs may call C's `sinf` or `strlen`. Unused members cost nothing.
             "-nodefaultlibs" | "-nodevicelib" => {}
             "-mno-relax" => self.job.no_relax = true,
+            "-funsigned-bitfields" | "-fsigned-bitfields" => self.has_unsigned_bit_fields = text == "-funsigned-bitfields",
             "-v" => self.is_verbose = true,
             "--version" => self.answer = Some(format!("whittle-cc {}", env!("CARGO_PKG_VERSION"))),
             "-dumpversion" => self.answer = Some(env!("CARGO_PKG_VERSION").to_owned()),
