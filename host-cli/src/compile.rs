@@ -46,6 +46,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     });
     crate::files::refuse_to_overwrite(input, &output)?;
 
-    let bytes = arguments.source.with_module(|module, statistics| gathered(|sink| pipeline::compile(module, arguments.level, emit, statistics, sink)))?;
+    let bytes = arguments.source.with_module(|module, statistics| {
+        gathered(|sink| pipeline::compile(module, arguments.level, emit, statistics, sink))
+    })?;
     write_output(&output, &bytes).map(|()| ExitCode::SUCCESS)
 }

@@ -13,7 +13,10 @@ pub fn first_affected(source: &str, char_is_unsigned: bool) -> Option<String> {
     let mut plain: HashSet<&str> = PLAIN.into_iter().chain((!char_is_unsigned).then_some("char")).collect();
     for declaration in code.split([';', '{', '}']) {
         let (head, width) = declaration.split_once(':').unwrap_or((declaration, ""));
-        let words: Vec<_> = head.split(|letter: char| letter.is_whitespace() || letter == ',').filter(|word| !word.is_empty()).collect();
+        let words: Vec<_> = head
+            .split(|letter: char| letter.is_whitespace() || letter == ',')
+            .filter(|word| !word.is_empty())
+            .collect();
         let is_plain = words.iter().any(|word| plain.contains(word))
             && words.iter().all(|word| !["signed", "unsigned", "enum", "class", "case"].contains(word))
             && words.iter().all(|word| word.chars().all(|letter| letter.is_alphanumeric() || letter == '_'));

@@ -145,7 +145,9 @@ fn translate(
         let source = clang::run(clang::command(request, path, given, &preprocess)?, path)?;
         if let Some(field) = bit_fields::first_affected(&String::from_utf8_lossy(&source), has(&["-funsigned-char"])) {
             let (name, field) = (path.display(), field.escape_debug());
-            return Err(Failure::new(format!("{name}: unsupported: -funsigned-bitfields with `{field}`; declare it unsigned")));
+            return Err(Failure::new(format!(
+                "{name}: unsupported: -funsigned-bitfields with `{field}`; declare it unsigned"
+            )));
         }
     }
     let mut input = match language {
@@ -159,15 +161,20 @@ fn translate(
     match (request.stage, language) {
         (Stage::Assembly, Language::Compiled) => {
             input.bytes = request.job.memory.lend(std::slice::from_ref(&input), |arena| {
-                let (mut module, level) = (read::read(arena, &input.bytes, None)?, request.job.level.unwrap_or_default());
-                gathered(|sink| pipeline::compile(&mut module, level, Emit::Assembly, &mut Statistics::off(arena), sink))
+                let (mut module, level) =
+                    (read::read(arena, &input.bytes, None)?, request.job.level.unwrap_or_default());
+                gathered(|sink| {
+                    pipeline::compile(&mut module, level, Emit::Assembly, &mut Statistics::off(arena), sink)
+                })
             })?;
         }
         (Stage::Object | Stage::Link, Language::Assembly | Language::PreprocessedAssembly) => {
             if language == Language::PreprocessedAssembly {
                 input.bytes = restore_line_numbers(&input.bytes);
             }
-            input.bytes = request.job.memory.lend(std::slice::from_ref(&input), |arena| gathered(|sink| assemble(arena, &device, &input.bytes, 0)?.write(sink)))?;
+            input.bytes = request.job.memory.lend(std::slice::from_ref(&input), |arena| {
+                gathered(|sink| assemble(arena, &device, &input.bytes, 0)?.write(sink))
+            })?;
         }
         _ => {}
     }

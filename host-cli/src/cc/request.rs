@@ -176,7 +176,9 @@ impl Request {
             // rustc always says this, yet its programs may call C's `sinf` or `strlen`. Unused members cost nothing.
             "-nodefaultlibs" | "-nodevicelib" => {}
             "-mno-relax" => self.job.no_relax = true,
-            "-funsigned-bitfields" | "-fsigned-bitfields" => self.has_unsigned_bit_fields = text == "-funsigned-bitfields",
+            "-funsigned-bitfields" | "-fsigned-bitfields" => {
+                self.has_unsigned_bit_fields = text == "-funsigned-bitfields"
+            }
             "-v" => self.is_verbose = true,
             "--version" => self.answer = Some(format!("whittle-cc {}", env!("CARGO_PKG_VERSION"))),
             "-dumpversion" => self.answer = Some(env!("CARGO_PKG_VERSION").to_owned()),

@@ -19,7 +19,8 @@ impl Project {
 
     /// A copy of one of the repository's examples.
     fn example(name: &str, files: &[&str]) -> Self {
-        let (project, source) = (Self::new(name, &[]), Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples").join(name));
+        let (project, source) =
+            (Self::new(name, &[]), Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples").join(name));
         for file in files {
             std::fs::create_dir_all(project.0.join(file).parent().unwrap()).unwrap();
             std::fs::copy(source.join(file), project.0.join(file)).unwrap();
@@ -36,9 +37,15 @@ impl Project {
         let variables: Vec<_> = words.iter().map_while(|word| word.split_once('=')).collect();
         let (program, arguments) = words[variables.len()..].split_first().unwrap();
         let mut command = Command::new(program);
-        command.args(arguments).env("PATH", path).env_remove("RUSTFLAGS").env_remove("CARGO_TARGET_DIR").envs(variables);
+        command
+            .args(arguments)
+            .env("PATH", path)
+            .env_remove("RUSTFLAGS")
+            .env_remove("CARGO_TARGET_DIR")
+            .envs(variables);
         let output = command.current_dir(&self.0).output().expect(program);
-        let [printed, complaints] = [output.stdout, output.stderr].map(|text| String::from_utf8_lossy(&text).into_owned());
+        let [printed, complaints] =
+            [output.stdout, output.stderr].map(|text| String::from_utf8_lossy(&text).into_owned());
         (output.status.code().unwrap(), printed, complaints)
     }
 
@@ -106,23 +113,29 @@ fn ir_archives_and_assembly_build_into_elf_and_hex() {
     let rival = format!("{HEADER}define i16 @main() addrspace(1) {{ ret i16 1 }}");
     let library = archive(&[("rival.ll", &rival), ("twice.ll", TWICE)]);
     let project = Project::new("build", &[("main.ll", MAIN), ("libtwice.a", &library), ("next.s", NEXT)]);
-    let (status, _, usage) = project.attempt("AVR_LIBC= whittle build main.ll next.s -L . -l twice -o a.elf --map a.map");
+    let (status, _, usage) =
+        project.attempt("AVR_LIBC= whittle build main.ll next.s -L . -l twice -o a.elf --map a.map");
     let size = project.size("a.elf");
     assert_eq!((status, &size["part"], &size["ram"]["used"]), (0, &"attiny85".into(), &2.into()), "{usage}");
     assert!(usage.contains("of   8192 bytes") && usage.contains("RAM         2 of    512 bytes (0.4%)"), "{usage}");
-    assert!(project.read("a.map").contains("0x800060        2      start") && !project.read("a.map").contains("unused"));
+    assert!(
+        project.read("a.map").contains("0x800060        2      start") && !project.read("a.map").contains("unused")
+    );
 
     project.run("whittle build -q a.elf -o a.HEX");
     project.run("whittle build -q a.elf -o a.eep");
     assert_eq!(project.read("a.eep").trim_end().lines().collect::<Vec<_>>(), [":01000000AB54", ":00000001FF"]);
-    for files in ["a.elf", "--mcu attiny85 a.HEX", "main.ll next.s libtwice.a", "-O0 --mcu ATmega2560 main.ll next.s libtwice.a"] {
+    for files in
+        ["a.elf", "--mcu attiny85 a.HEX", "main.ll next.s libtwice.a", "-O0 --mcu ATmega2560 main.ll next.s libtwice.a"]
+    {
         assert_eq!(project.status(&format!("whittle run {files}")), 42, "{files}");
     }
 }
 
 #[test]
 fn a_failed_build_says_why_and_leaves_the_older_output() {
-    let large = ".global main\nmain: lds r0, large\n.bss\nlarge: .zero 600\n.size large, 600\nsmall: .zero 3\n.size small, 3";
+    let large =
+        ".global main\nmain: lds r0, large\n.bss\nlarge: .zero 600\n.size large, 600\nsmall: .zero 3\n.size small, 3";
     let files = [("large.s", large), ("main.ll", MAIN), ("bad.s", "nop\n  ldi r1, 2"), ("a.elf", "older")];
     let project = Project::new("failure", &files);
     for (arguments, message) in [
@@ -195,7 +208,8 @@ fn cc_takes_the_arguments_of_rustc_and_refuses_what_it_cannot_honour() {
     let arguments = "main.ll next.o -Wl,--as-needed -Wl,-Bstatic 'twice file.ll' -L absent -lgcc -Wl,-z,noexecstack \
         -Wl,-plugin-opt=O2,-plugin-opt=mcpu=atmega1284p -Wl,--gc-sections -no-pie -Wl,--strip-debug -nodefaultlibs \
         -Wl,-Map=a.map -Wl,--defsym -Wl,__stack=0x1000 -Xlinker --section-start=.data=0x800200 -Wl,-u,unused";
-    let project = Project::new("cc", &[("main.ll", MAIN), ("twice file.ll", TWICE), ("next.s", NEXT), ("arguments", arguments)]);
+    let project =
+        Project::new("cc", &[("main.ll", MAIN), ("twice file.ll", TWICE), ("next.s", NEXT), ("arguments", arguments)]);
     project.run("whittle-cc -mmcu=atmega1284p -Os -c next.s");
     project.run("whittle-cc @arguments -o a.elf");
     assert_eq!((project.status("whittle run a.elf"), &project.size("a.elf")["part"]), (42, &"atmega1284p".into()));
@@ -211,13 +225,14 @@ fn cc_takes_the_arguments_of_rustc_and_refuses_what_it_cannot_honour() {
 #[ignore = "needs make, clang, avr-libc, binutils-avr and gdb-avr"]
 fn the_makefile_example_runs_and_gnu_tools_read_it() {
     let project = Project::example("make", &["Makefile", "main.c", "serial.c", "serial.h", "reverse.S"]);
-    assert!(project.run("make -s test firmware.hex").ends_with("crc 31c3, reversed c3, 4 overflows\n"));
+    assert!(project.run("make -s firmware.hex test").ends_with("crc 31c3, reversed c3, 4 overflows\n"));
     assert!(project.read("serial.d").starts_with("serial.o: serial.c serial.h"));
 
     project.run("avr-objcopy -O binary -R .eeprom firmware.elf elf.bin");
     project.run("avr-objcopy -I ihex -O binary firmware.hex hex.bin");
     project.run("cmp elf.bin hex.bin");
-    let sizes: Vec<u64> = project.run("avr-size firmware.elf").split_whitespace().filter_map(|word| word.parse().ok()).collect();
+    let sizes: Vec<u64> =
+        project.run("avr-size firmware.elf").split_whitespace().filter_map(|word| word.parse().ok()).collect();
     assert_eq!(project.size("firmware.elf")["flash"]["used"], sizes[0] + sizes[1]);
     std::fs::write(project.0.join("commands"), "info line __vector_16\n").unwrap();
     let line = project.run("avr-gdb -batch -x commands firmware.elf");
@@ -227,7 +242,8 @@ fn the_makefile_example_runs_and_gnu_tools_read_it() {
 #[test]
 #[ignore = "needs clang and avr-libc"]
 fn errors_in_preprocessed_assembly_name_their_line() {
-    let project = Project::new("preprocessed", &[("a.S", "#include <avr/io.h>\n\nout _SFR_IO_ADDR(PORTB), r0\nldi r0, PB1\n")]);
+    let project =
+        Project::new("preprocessed", &[("a.S", "#include <avr/io.h>\n\nout _SFR_IO_ADDR(PORTB), r0\nldi r0, PB1\n")]);
     let (status, _, complaints) = project.attempt("whittle cc -mmcu=atmega328p -c a.S");
     assert!(status == 1 && complaints.contains("a.S:4:1: in the assembly `ldi r0, 1`"), "{complaints}");
 }
@@ -239,7 +255,8 @@ fn an_arduino_sketch_prints_what_avr_gccs_build_prints_in_less_flash() {
     let printed = project.run("make -s run");
     assert!(printed.starts_with("Thermometer\r\nREADING 0: 24.00 cool\r\n"), "{printed}");
     assert_eq!(printed, project.run("make -s run CC=avr-gcc AR=avr-gcc-ar OUT=gcc"));
-    let [ours, theirs] = ["build", "gcc"].map(|out| project.size(&format!("{out}/sketch.elf"))["flash"]["used"].as_u64().unwrap());
+    let [ours, theirs] =
+        ["build", "gcc"].map(|out| project.size(&format!("{out}/sketch.elf"))["flash"]["used"].as_u64().unwrap());
     assert!(ours < theirs, "{ours} bytes, and avr-gcc takes {theirs}");
 }
 

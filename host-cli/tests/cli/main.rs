@@ -1,3 +1,4 @@
 //! Tests of the command line.
 
+mod firmware;
 mod word;
