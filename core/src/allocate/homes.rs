@@ -115,11 +115,11 @@ impl Chooser<'_, '_> {
         let traffic: u64 = self.webs.members(leader).map(|web| u64::from(self.webs.table[web].traffic)).sum();
         match () {
             _ if tight > 0 => (0, Reverse((tight << 12) / length.isqrt())),
+            _ if self.webs.table[leader].next != Web::NONE => (1, Reverse((traffic << 12) / length.isqrt())),
             _ if loose > 0 => (1, Reverse((loose << 12) / length.isqrt())),
             _ if limited => (2, Reverse(traffic)),
             _ if fixed > 0 => (3, Reverse((fixed << 12) / length)),
-            _ if self.webs.table[leader].next != Web::NONE => (4, Reverse(traffic)),
-            _ => (5, Reverse(0)),
+            _ => (4, Reverse(0)),
         }
     }
 

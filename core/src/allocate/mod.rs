@@ -23,6 +23,8 @@ mod ranges;
 mod residence;
 mod shuffle;
 mod slots;
+#[cfg(test)]
+mod tests;
 mod ties;
 mod webs;
 

@@ -384,7 +384,7 @@ impl<'p, 'a> Placer<'p, 'a> {
             }
             if home != Some(register) || !taste.direct.has(register) {
                 cost += if in_place { 0 } else { reluctance(register) };
-                cost += if def.is_some() && home != Some(Register::NONE) { COPY * 3 / 4 } else { 1 };
+                cost += if def.is_some() && home != Some(Register::NONE) { COPY / 2 } else { 1 };
             }
             if let Some(occupant) = occupant.filter(|_| destroyed || !in_place) {
                 let read_first = in_place || uses.is_empty() && def.is_some_and(|def| def.role == Role::Def);

@@ -114,7 +114,7 @@ const ABSENT: u32 = u32::MAX;
 /// The `touch` of a value that the block has not yet used.
 const UNTOUCHED: u32 = u32::MAX;
 /// A value that is used within this distance is worth loading ahead of time.
-const SOON: u32 = 40;
+const SOON: u32 = 12;
 
 #[derive(Clone, Copy)]
 struct Held {

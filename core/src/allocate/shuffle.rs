@@ -2,7 +2,7 @@
 
 use super::{Place, RegisterFile, SpillSlot, SpillSlotInfo, Step};
 use crate::Result;
-use crate::machine::{Code, Register, Registers, Virtual};
+use crate::machine::{Code, Registers, Virtual};
 use crate::memory::{Arena, Table, Vec};
 
 #[derive(Clone, Copy)]

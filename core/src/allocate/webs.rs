@@ -1,7 +1,6 @@
 //! The stretches that values spend in registers, and what each would like.
 //!
-//! A web starts at a definition or a load and runs on through instructions that overwrite it. It
-//! stops at a loop's border, so that a value can have a better register inside than outside.
+//! A web starts at a definition or a load and runs on through instructions that overwrite it.
 //! Webs that copies would join are linked, and grouped if they could share a register.
 
 use super::RegisterFile;
@@ -10,7 +9,7 @@ use super::liveness::Liveness;
 use super::ranges::{Range, Ranges};
 use super::residence::{Mark, Residence};
 use crate::analysis::Loops;
-use crate::facts::Goal;
+
 use crate::ir::Block;
 use crate::machine::{Code, Inst, Operand, Register, Registers, Role, Traits, Virtual};
 use crate::memory::{List, Map, Pool, Table, Vec};
@@ -142,8 +141,7 @@ impl<'a> Webs<'a> {
         for &block in loops.order() {
             let body = &code.blocks[block];
             for (index, &edge) in body.predecessors.iter().enumerate() {
-                let within = file.goal == Goal::Size || loops.innermost(edge.block) == loops.innermost(block);
-                if within && body.only_continues() {
+                if body.only_continues() {
                     continue;
                 }
                 // Code on a critical edge also costs a jump.
@@ -156,9 +154,7 @@ impl<'a> Webs<'a> {
                         Some(before) if before == after => {}
                         Some(before) => {
                             self.link(before, after, Relation::Same, weight)?;
-                            if within {
-                                joins.push((core::cmp::Reverse(weight), before, after))?;
-                            }
+                            joins.push((core::cmp::Reverse(weight), before, after))?;
                         }
                         None => {
                             if let Some(registers) = maker_registers(code, transfer.source) {
@@ -241,11 +237,9 @@ impl Tracer<'_, '_> {
     fn block(&mut self, block: Block, loops: &Loops<'_>, residence: &mut Residence<'_>) -> Result {
         let body = &self.code.blocks[block];
         self.weight = self.file.weight(body.frequency);
-        let continues = |from: Block| {
-            loops.position(from) < loops.position(block)
-                && (self.file.goal == Goal::Size || loops.innermost(from) == loops.innermost(block))
-        };
-        let origin = body.predecessors.iter().map(|edge| edge.block).find(|&from| continues(from));
+
+        let origin =
+            body.predecessors.iter().map(|edge| edge.block).find(|&from| loops.position(from) < loops.position(block));
         let inherited = origin.map_or(&[][..], |from| &residence.leaving[from]);
         inherited.iter().for_each(|resident| self.current[resident.value].0 = Web(resident.web));
         residence.entering[block].iter_mut().for_each(|resident| resident.web = self.current[resident.value].0.0);

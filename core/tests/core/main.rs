@@ -1,6 +1,7 @@
 //! Tests of the core through its public interface.
 
 mod assembler;
+mod budget;
 mod interpret;
 mod isa;
 mod legalize;

@@ -72,7 +72,7 @@ impl<'a> Target<'a> {
             // Start-up code keeps nothing in registers across `main`, as with avr-gcc since version 8.
             _ if info.name == b"main" && usage.calls == 0 && !usage.address_taken => Duty::Preserve(Registers::EMPTY),
             // Its callers know what it destroys, and keep aside only what they need.
-            _ if private && (context.goal(symbol) == Goal::Speed || usage.calls == 1) => Duty::Preserve(FRAME_POINTER),
+            _ if private => Duty::Preserve(FRAME_POINTER),
             _ => Duty::Preserve(CALL_SAVED),
         }
     }

@@ -41,14 +41,14 @@ pub fn write<'a>(
     for &from in &reachable {
         let body = &routine.blocks[from];
         let factor = match body.exit {
-            Exit::Jump => 3,
+            Exit::Jump => 4,
             Exit::Branch(_) => 1,
             _ => continue,
         };
         for way in &body.targets {
             let weight = match goal {
                 Goal::Speed => factor * u64::from(way.frequency),
-                Goal::Size => factor * 64 + u64::from(way.frequency.max(1).ilog2()) / 4,
+                Goal::Size => factor,
             };
             edges.push(Fallthrough { from, to: way.to, weight })?;
         }
