@@ -1,0 +1,160 @@
+//! Reading text and bitcode, and printing.
+
+mod linking;
+mod meaning;
+mod refusals;
+
+use std::io::Write;
+use std::process::{Command, Output, Stdio};
+
+use whittle_core::ir::{Architecture, LocationInfo, Module};
+use whittle_core::read;
+
+use crate::text::{arena, parse, parse_for};
+
+const TEXT: &str = include_str!("syntax.ll");
+const BITCODE: &[u8] = include_bytes!("syntax.bc");
+const PRINTED: &str = include_str!("syntax.printed.ll");
+
+fn read_bytes(bytes: &[u8]) -> Module<'static> {
+    let arena = arena();
+    read::read(arena, bytes.to_vec().leak(), None).unwrap_or_else(|error| panic!("{}", arena.diagnostic(error)))
+}
+
+/// The module's text without the numbers of its struct types, which follow the order of first mention.
+fn printed(module: &Module<'_>) -> String {
+    let text = module.to_string();
+    let lines: Vec<_> = text.lines().filter(|line| !line.starts_with("%struct.")).collect();
+    lines.join("\n").split("%struct.").map(|piece| piece.trim_start_matches(|letter: char| letter.is_ascii_digit())).collect()
+}
+
+/// Runs one of LLVM's tools on `input`.
+fn tool(command: &[&str], input: &str) -> Output {
+    let mut child = Command::new(command[0])
+        .args(&command[1..])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap_or_else(|error| panic!("{}: {error}", command[0]));
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    child.wait_with_output().unwrap()
+}
+
+#[test]
+fn every_kind_of_declaration_is_read_and_printed() {
+    assert_eq!(parse(TEXT).to_string(), PRINTED);
+}
+
+#[test]
+fn what_is_printed_is_read_back() {
+    let twice = parse(PRINTED).to_string();
+    let declarations = |text: &str| text.lines().filter(|line| line.starts_with(['@', '$', '!'])).map(String::from).collect::<Vec<_>>();
+    assert_eq!(declarations(&twice), declarations(PRINTED));
+    assert_eq!(twice.lines().count(), PRINTED.lines().count());
+}
+
+#[test]
+#[ignore = "needs opt-22"]
+fn llvm_accepts_what_is_printed() {
+    assert!(tool(&["opt-22", "-passes=verify", "-disable-output"], PRINTED).status.success());
+}
+
+#[test]
+fn bitcode_gives_what_text_gives() {
+    let mut wrapped: Vec<u8> = [0x0b17_c0de, 0, 20, BITCODE.len() as u32, 0].into_iter().flat_map(u32::to_le_bytes).collect();
+    wrapped.extend(BITCODE);
+    for bytes in [BITCODE, &wrapped] {
+        assert_eq!(printed(&read_bytes(bytes)), printed(&parse(TEXT)));
+    }
+}
+
+#[test]
+#[ignore = "needs clang-22"]
+fn bitcode_is_found_in_an_object_and_beside_a_summary() {
+    for flags in [["-fembed-bitcode", "-O0"], ["-flto=thin", "-O1"], ["-ffat-lto-objects", "-flto"]] {
+        let command = [&["clang-22", "--target=riscv64-linux-gnu", "-xc", "-c", "-", "-o", "-"], &flags[..]].concat();
+        let module = read_bytes(&tool(&command, "int answer(void) { return 42; }").stdout);
+        assert!(module.to_string().contains("ret i32 42"), "{flags:?}");
+    }
+}
+
+#[test]
+fn source_lines_come_from_text_and_from_bitcode() {
+    for module in [parse(TEXT), read_bytes(BITCODE)] {
+        assert_eq!(*module.files, [&b"/source/syntax.c"[..], b"/include/other.h"]);
+        let jump = module.body(module.find(b"jump").unwrap()).unwrap();
+        let lines: Vec<_> = jump.values().filter_map(|value| jump.location(value).some()).map(|at| module.locations[at]).collect();
+        let [first, second] = [(0, 4, 2), (1, 10, 0)].map(|(file, line, column)| LocationInfo { file, line, column });
+        assert_eq!(lines, [first, second, second]);
+    }
+}
+
+#[test]
+fn line_endings_tabs_and_a_byte_order_mark_change_nothing() {
+    let untidy = format!("\u{feff}{}", TEXT.trim_end().replace("\n  ", "\n\t").replace('\n', " \r\n"));
+    assert_eq!(parse(&untidy).to_string(), PRINTED);
+}
+
+#[test]
+fn layout_on_the_page_changes_nothing() {
+    let tidy = "@g = global i8 1\ndefine i8 @f(i8 %0) {\n  %2 = load i8, ptr @g\n  call void @h() cold\n  ret i8 %2\n}\ndeclare void @h()\n";
+    let cramped = "declare /* } */ void @h() define i8 @f(i8){load i8,ptr\n@g call void @h() cold a_new_hint(1) ret i8 %2 ; }\n} @g = global i8 1";
+    let body = |text| {
+        let (module, mut body) = (parse(text), String::new());
+        whittle_core::ir::print::function(&module, module.body(module.find(b"f").unwrap()).unwrap(), &mut body).unwrap();
+        body
+    };
+    assert_eq!(body(cramped), body(tidy));
+}
+
+#[test]
+fn typed_pointers_and_numbered_label_comments_are_accepted() {
+    let old = r#"
+        %"class.Node" = type { %"class.Node"*, i32 (%"class.Node"*, ...)*, i8 addrspace(1)* }
+        @foo = global [6 x i16] zeroinitializer
+        define i16 @f(%"class.Node"* nocapture readnone %node) nounwind {
+          %1 = icmp eq %"class.Node"* %node, null
+          br i1 %1, label %5, label %2
+        ; <label>:2
+          %3 = bitcast %"class.Node"* %node to i8*
+          %4 = load i16, i16* getelementptr inbounds ([6 x i16], [6 x i16]*
+        @foo, i32 0, i32 4), align 2
+          br label %5
+        ; <label>:5
+          %6 = phi i16 [ %4, %2 ], [ 0, %0 ]
+          ret i16 %6
+        }"#;
+    assert!(parse(old).to_string().contains("load i16, ptr getelementptr (i8, ptr @foo, i64 8), align 2"));
+}
+
+#[test]
+fn the_target_decides_the_width_of_pointers() {
+    let foreign = "target triple = \"i686-linux\"\ntarget datalayout = \"e-p:32:32\"";
+    let cases = [
+        (None, "", None, 64),
+        (None, foreign, None, 32),
+        (None, "target triple = \"riscv32imac-unknown-none-elf\"", Some(Architecture::Riscv32), 32),
+        (Some(Architecture::Avr), "", Some(Architecture::Avr), 16),
+        (Some(Architecture::Aarch64), foreign, Some(Architecture::Aarch64), 64),
+    ];
+    for (chosen, text, architecture, bits) in cases {
+        let module = parse_for(chosen, text);
+        assert_eq!((module.architecture, module.pointer().bits()), (architecture, bits), "{text}");
+    }
+}
+
+#[test]
+fn expectations_become_chances() {
+    let text = "define void @f(i64 %x) {
+          %hint = call i64 @llvm.expect.i64(i64 %x, i64 0)
+          %rare = icmp ne i64 %hint, 0
+          br i1 %rare, label %a, label %a
+        a: ret void }";
+    assert!(parse(text).to_string().contains("!{!\"branch_weights\", i32 1, i32 255}"));
+}
+
+#[test]
+fn a_label_may_be_taken_after_its_function_is_read() {
+    let text = "define void @f() { br label %there\nthere: ret void }\ndefine ptr @g() { ret ptr blockaddress(@f, %there) }";
+    assert!(parse(text).to_string().contains("ret ptr blockaddress(@f, %b1)"));
+}
