@@ -1,6 +1,6 @@
 //! Lays a variable's initial value out as bytes and references.
 
-use super::operand::{Cast, Expression, Nesting, Operand, Operator, Step, Term};
+use super::operand::{Cast, Expression, MOST_PARTS, Operand, Operator, Step, Term};
 use super::unit::Scope;
 use crate::ir::{Data, Op, Reference, Shape, ShapeKind, Symbol, Type, sign_extend, truncate};
 use crate::memory::Vec;
@@ -124,77 +124,82 @@ impl<'a> Scope<'_, 'a> {
     }
 
     /// Works out a scalar constant as far as that can be done before linking.
-    pub fn address(&mut self, operand: Operand) -> Result<Address> {
-        self.evaluate(operand, &mut Nesting::default())
+    pub fn address(&mut self, whole: Operand) -> Result<Address> {
+        let Term::Expression(_) = whole.term else { return self.evaluate(whole, &[]) };
+        let mut stack = Vec::new(self.arena());
+        for part in self.unit.constants.post_order(whole, &mut { MOST_PARTS })? {
+            let mut first = stack.len();
+            if let Term::Expression(index) = part.term {
+                first -= self.unit.constants.expressions[index as usize].operands.range().len();
+            }
+            let address = self.evaluate(part, &stack[first..])?;
+            stack.truncate(first);
+            stack.push(address)?;
+        }
+        Ok(stack[0])
     }
 
-    fn evaluate(&mut self, operand: Operand, nesting: &mut Nesting) -> Result<Address> {
-        let ty = self.module.shapes.as_scalar(operand.shape).ok_or_else(|| self.not_linkable(operand))?;
-        let address = match operand.term {
+    /// One part of a constant, given what its operands came to.
+    fn evaluate(&mut self, part: Operand, operands: &[Address]) -> Result<Address> {
+        let ty = self.module.shapes.as_scalar(part.shape).ok_or_else(|| self.not_linkable(part))?;
+        let of = |symbol| Some(Address { symbol, ..Address::number(0) });
+        let address = match part.term {
             Term::Zero | Term::Undefined => Some(Address::number(0)),
             Term::Bits(bits) if ty.bits() <= 64 => Some(Address::number(bits as i64)),
-            Term::Global(global) if ty.is_pointer() => {
-                Some(Address { symbol: self.symbol(global)?, ..Address::number(0) })
-            }
-            Term::Label(label) if ty.is_pointer() => {
-                Some(Address { symbol: self.label_symbol(label)?, ..Address::number(0) })
-            }
+            Term::Global(global) if ty.is_pointer() => of(self.symbol(global)?),
+            Term::Label(label) if ty.is_pointer() => of(self.label_symbol(label)?),
             Term::Expression(index) => {
-                nesting.enter(self.arena())?;
-                let address = self.apply(self.unit.constants.expressions[index as usize], nesting)?;
-                nesting.leave();
+                let address = self.apply(self.unit.constants.expressions[index as usize], operands)?;
                 address.filter(|address| ty.bits() <= 64 || address.addend >= 0)
             }
-            Term::Global(_) | Term::Label(_) | Term::Local(_) => return Err(self.misfit(operand)),
+            Term::Global(_) | Term::Label(_) | Term::Local(_) => return Err(self.misfit(part)),
             _ => None,
         };
-        let address = address.ok_or_else(|| self.not_linkable(operand))?;
+        let address = address.ok_or_else(|| self.not_linkable(part))?;
         Ok(Address { addend: sign_extend(address.addend as u64, ty.bits()), ..address })
     }
 
-    fn apply(&mut self, expression: Expression, nesting: &mut Nesting) -> Result<Option<Address>> {
-        let mut rest = expression.operands.range();
-        let Some(first) = rest.next().map(|index| self.unit.constants.operands[index]) else { return Ok(None) };
-        let mut left = self.evaluate(first, nesting)?;
-        let (mut shape, mut is_first) = (Shape::VOID, true);
-        match expression.operator {
-            Operator::Cast(Cast::Bits | Cast::Plain(Op::Trunc | Op::Bitcast)) => return Ok(Some(left)),
-            Operator::Cast(Cast::PointerToInt | Cast::IntToPointer) => {
-                let bits = self.module.shapes.as_scalar(first.shape).map_or(64, Type::bits);
-                let widened = left.as_number().map(|number| Address::number(truncate(number as u64, bits) as i64));
-                return Ok(Some(widened.unwrap_or(left)));
+    fn apply(&mut self, expression: Expression, operands: &[Address]) -> Result<Option<Address>> {
+        let numbers = |left: Address, right: Address| left.as_number().zip(right.as_number());
+        Ok(match (expression.operator, operands) {
+            (Operator::Cast(Cast::Bits | Cast::Plain(Op::Trunc | Op::Bitcast)), &[same]) => Some(same),
+            (Operator::Cast(Cast::PointerToInt | Cast::IntToPointer), &[address]) => {
+                let from = self.unit.constants.operands[expression.operands.start as usize].shape;
+                let bits = self.module.shapes.as_scalar(from).map_or(64, Type::bits);
+                Some(
+                    address.as_number().map_or(address, |number| Address::number(truncate(number as u64, bits) as i64)),
+                )
             }
-            Operator::Cast(_) => return Ok(None),
-            Operator::Index(element) => shape = element,
-            Operator::Binary(_) => {}
-        }
-        for index in rest {
-            let right = self.evaluate(self.unit.constants.operands[index], nesting)?;
-            let next = match (expression.operator, left.as_number(), right.as_number()) {
-                (Operator::Binary(Op::Add), ..) => left.plus(right),
-                (Operator::Binary(Op::Sub), ..) => left.plus(right.negated()),
-                (Operator::Binary(Op::Xor), Some(left), Some(right)) => Some(Address::number(left ^ right)),
-                (Operator::Binary(Op::Mul), Some(left), Some(right)) => Some(Address::number(left.wrapping_mul(right))),
-                (Operator::Index(_), _, number) => {
-                    let mut step = Step::Stride(self.module.shapes[shape].bytes);
-                    if !core::mem::take(&mut is_first) {
-                        (shape, step) = self.step(shape, number.map(|number| number as u64))?;
-                    }
-                    match (step, number) {
-                        (Step::Field(offset), _) => left.plus(Address::number(offset as i64)),
-                        (Step::Stride(1), _) => left.plus(right),
-                        (Step::Stride(bytes), Some(number)) => {
-                            left.plus(Address::number(number.wrapping_mul(bytes as i64)))
-                        }
-                        (Step::Stride(_), None) => None,
-                    }
+            (Operator::Binary(Op::Add), &[left, right]) => left.plus(right),
+            (Operator::Binary(Op::Sub), &[left, right]) => left.plus(right.negated()),
+            (Operator::Binary(Op::Xor), &[left, right]) => {
+                numbers(left, right).map(|(left, right)| Address::number(left ^ right))
+            }
+            (Operator::Binary(Op::Mul), &[left, right]) => {
+                numbers(left, right).map(|(left, right)| Address::number(left.wrapping_mul(right)))
+            }
+            (Operator::Index(element), &[base, ref indices @ ..]) => self.index(element, base, indices)?,
+            _ => None,
+        })
+    }
+
+    fn index(&mut self, mut shape: Shape, base: Address, indices: &[Address]) -> Result<Option<Address>> {
+        let mut address = Some(base);
+        for (position, &index) in indices.iter().enumerate() {
+            let mut step = Step::Stride(self.module.shapes[shape].bytes);
+            if position > 0 {
+                (shape, step) = self.step(shape, index.as_number().map(|number| number as u64))?;
+            }
+            let offset = match step {
+                Step::Field(offset) => Some(Address::number(offset as i64)),
+                Step::Stride(1) => Some(index),
+                Step::Stride(bytes) => {
+                    index.as_number().map(|number| Address::number(number.wrapping_mul(bytes as i64)))
                 }
-                _ => None,
             };
-            let Some(next) = next else { return Ok(None) };
-            left = next;
+            address = address.zip(offset).and_then(|(address, offset)| address.plus(offset));
         }
-        Ok(Some(left))
+        Ok(address)
     }
 
     #[cold]

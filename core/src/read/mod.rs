@@ -30,12 +30,11 @@ use self::unit::{Class, Global, Scope, Unit};
 use crate::ir::{Architecture, Module, Shape, Shapes, Type};
 use crate::{Arena, Result, error};
 
-/// How deeply constant expressions may nest. Types and aggregate constants have no such limit.
-const MOST_NESTING: u32 = 24;
 /// How many scalars one aggregate or vector may hold when it is a value, not in memory.
 const MOST_LEAVES: u64 = 1 << 15;
 
-/// Reads and verifies a whole module, from text or bitcode. `target` supplies or overrides the one that it names.
+/// Reads and verifies a whole module, from text, from bitcode, or from an ELF object with embedded
+/// bitcode. `target` supplies or overrides the one that it names.
 pub fn read<'a>(arena: &'a Arena, input: &'a [u8], target: Option<Architecture>) -> Result<Module<'a>> {
     let mut input = Input::index(arena, 0, input)?;
     let mut module = input.new_module(target)?;
@@ -76,10 +75,9 @@ enum Parser<'a> {
 impl<'a> Input<'a> {
     fn index(arena: &'a Arena, index: u32, bytes: &'a [u8]) -> Result<Self> {
         let mut unit = Unit::new(arena, index, bytes)?;
-        let parser = if is_bitcode(bytes) {
-            Parser::Bitcode(Bitcode::index(&mut unit)?)
-        } else {
-            Parser::Text(Text::index(&mut unit)?)
+        let parser = match bitcode::find(arena, bytes).map_err(|error| unit.locate(error, 0))? {
+            Some(bitcode) => Parser::Bitcode(Bitcode::index(&mut unit, bitcode)?),
+            None => Parser::Text(Text::index(&mut unit)?),
         };
         Ok(Self { unit, parser })
     }

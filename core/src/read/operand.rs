@@ -7,6 +7,9 @@ use crate::ir::{Flags, Op, Shape, ShapeKind, Shapes};
 use crate::memory::{Arena, Vec};
 use crate::{Error, Result, error};
 
+/// How many operands one constant expression may have, at all depths together.
+pub(super) const MOST_PARTS: u32 = 1024;
+
 #[derive(Clone, Copy)]
 pub(super) struct Operand {
     pub shape: Shape,
@@ -34,6 +37,8 @@ pub(super) enum Term {
     Splat(u32),
     /// An index into [`Constants::expressions`].
     Expression(u32),
+    /// A part of an expression that a body has computed, by where its leaves start.
+    Computed(u32),
     /// Something that is not supported, and is an error if it is used.
     Refused(&'static &'static str),
 }
@@ -101,6 +106,24 @@ impl<'a> Constants<'a> {
         let operands = self.list(operands)?;
         self.expressions.push(Expression { operator, flags, operands })?;
         Ok(Term::Expression(self.expressions.len() as u32 - 1))
+    }
+
+    /// The parts of a constant, each expression after its operands. They are taken from `budget`,
+    /// since bitcode can share parts or make them cyclic.
+    pub fn post_order(&self, whole: Operand, budget: &mut u32) -> Result<Vec<'a, Operand>> {
+        let arena = self.operands.arena();
+        let (mut order, mut pending) = (Vec::new(arena), Vec::from_slice(arena, &[whole])?);
+        while let Some(part) = pending.pop() {
+            if let Term::Expression(index) = part.term {
+                let operands = &self.operands[self.expressions[index as usize].operands.range()];
+                let too_many = || error!(arena, Limit, "a constant expression has more than {MOST_PARTS} parts");
+                *budget = budget.checked_sub(operands.len() as u32).ok_or_else(too_many)?;
+                pending.extend_from_slice(operands)?;
+            }
+            order.push(part)?;
+        }
+        order.reverse();
+        Ok(order)
     }
 
     /// A moment to [go back](Self::forget_since) to.
@@ -219,34 +242,6 @@ impl Scope<'_, '_> {
 pub(super) enum Step {
     Stride(u64),
     Field(u64),
-}
-
-/// Bounds the work on one constant expression, whose parts bitcode can share or even make cyclic.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Nesting {
-    depth: u32,
-    visited: u32,
-}
-
-impl Nesting {
-    const MOST_VISITS: u32 = 1024;
-
-    pub fn enter(&mut self, arena: &Arena) -> Result {
-        self.visited = if self.depth == 0 { 1 } else { self.visited + 1 };
-        self.depth += 1;
-        if self.depth > super::MOST_NESTING || self.visited > Self::MOST_VISITS {
-            let (depth, parts) = (super::MOST_NESTING, Self::MOST_VISITS);
-            return Err(error!(
-                arena,
-                Limit, "a constant expression is nested over {depth} deep or has over {parts} parts"
-            ));
-        }
-        Ok(())
-    }
-
-    pub fn leave(&mut self) {
-        self.depth -= 1;
-    }
 }
 
 /// The number that up to eight bytes make, lowest first.

@@ -8,6 +8,7 @@ mod legalize;
 mod link;
 mod listing;
 mod random_avr;
+mod read;
 mod restructuring;
 mod scalar;
 mod shifts;

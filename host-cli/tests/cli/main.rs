@@ -1,4 +1,5 @@
 //! Tests of the command line.
 
+mod compile;
 mod firmware;
 mod word;

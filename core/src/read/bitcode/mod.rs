@@ -6,6 +6,7 @@
 
 mod attributes;
 mod constants;
+mod container;
 mod globals;
 mod instructions;
 mod metadata;
@@ -13,18 +14,17 @@ mod stream;
 mod types;
 
 use self::attributes::AttributeLists;
+pub(super) use self::container::find;
+pub use self::container::is_bitcode;
 use self::globals::Declaration;
 use self::metadata::Nodes;
 use self::stream::{Entry, Extent, Shared, malformed, text};
 use self::types::Types;
 use super::body::Callee;
-use super::operand::{Operand, little_endian};
+use super::operand::Operand;
 use super::unit::{Global, Scope, Unit};
 use crate::memory::{Table, Vec};
 use crate::{Arena, Result, error};
-
-const MAGIC: &[u8] = b"BC\xc0\xde";
-const WRAPPER_MAGIC: &[u8] = b"\xde\xc0\x17\x0b";
 
 /// The kinds of block.
 mod block {
@@ -55,11 +55,6 @@ mod code {
     pub const SOURCE_NAME: u64 = 16;
 }
 
-/// Whether an input is bitcode, with or without a wrapper.
-pub fn is_bitcode(input: &[u8]) -> bool {
-    input.starts_with(MAGIC) || input.starts_with(WRAPPER_MAGIC)
-}
-
 pub(super) struct Bitcode<'a> {
     arena: &'a Arena,
     shared: Shared<'a>,
@@ -80,7 +75,8 @@ pub(super) struct Bitcode<'a> {
 }
 
 impl<'a> Bitcode<'a> {
-    pub fn index(unit: &mut Unit<'a>) -> Result<Self> {
+    /// `bytes` are what [`find`] gave.
+    pub fn index(unit: &mut Unit<'a>, bytes: &'a [u8]) -> Result<Self> {
         let arena = unit.arena;
         let mut bitcode = Self {
             arena,
@@ -96,14 +92,13 @@ impl<'a> Bitcode<'a> {
             values: Vec::new(arena),
             assemblies: Vec::new(arena),
         };
-        let module = bitcode.find_module(unwrapped(unit.source));
+        let module = bitcode.find_module(bytes);
         module.and_then(|module| bitcode.index_module(unit, module)).map_err(|error| unit.locate(error, 0))?;
         Ok(bitcode)
     }
 
     /// The module's block. The table of its names, which follows it, goes into `self`.
     fn find_module(&mut self, bytes: &'a [u8]) -> Result<Extent<'a>> {
-        let bytes = bytes.strip_prefix(MAGIC).ok_or_else(|| malformed(self.arena, "its wrapper holds none"))?;
         let (mut file, mut module) = (self.shared.outermost(bytes)?, None);
         while let Some(Entry::Block(extent)) = file.next()? {
             match (extent.id, module) {
@@ -181,13 +176,6 @@ impl<'a> Bitcode<'a> {
         blocks(block::CONSTANTS).try_for_each(|extent| self.read_constants(scope, extent))?;
         blocks(block::METADATA).try_for_each(|extent| self.read_metadata(scope.unit, extent))
     }
-}
-
-/// What a wrapper holds, or nothing if it is broken; or all of an input that has none.
-fn unwrapped(input: &[u8]) -> &[u8] {
-    let word = |at: usize| usize::try_from(little_endian(input.get(at..at + 4)?)).ok();
-    let inside = || input.get(word(8)?..)?.get(..word(12)?);
-    if input.starts_with(WRAPPER_MAGIC) { inside().unwrap_or_default() } else { input }
 }
 
 fn too_old_or_new(arena: &Arena) -> crate::Error {

@@ -4,7 +4,7 @@ use super::{Body, Leaves, leaf_count};
 use crate::error::Lossy;
 use crate::ir::{Op, Shape, Type, Value};
 use crate::memory::Vec;
-use crate::read::operand::{Operand, Operator, Term, little_endian};
+use crate::read::operand::{Expression, MOST_PARTS, Operand, Operator, Term, little_endian};
 use crate::read::unit::Global;
 use crate::{Result, error};
 
@@ -19,7 +19,10 @@ impl Body<'_, '_> {
             (Term::Label(label), Some(ty @ Type::Pointer { .. })) => {
                 self.function.floating(Op::Address(self.scope.label_symbol(label)?, 0), ty)?
             }
-            (Term::Expression(index), _) => return self.expression(index, operand),
+            (Term::Expression(_), _) => return self.expression(operand),
+            (Term::Computed(start), _) => {
+                return Ok(Leaves { shape: operand.shape, start, count: self.lanes(operand.shape)?.1 });
+            }
             (Term::List(_) | Term::Splat(_), None) => return self.list(operand),
             _ => return self.uniform(operand),
         };
@@ -86,17 +89,34 @@ impl Body<'_, '_> {
         self.each_leaf(list.shape, |_, _, index| Ok(values[index as usize]))
     }
 
-    fn expression(&mut self, index: u32, whole: Operand) -> Result<Leaves> {
-        let expression = self.scope.unit.constants.expressions[index as usize];
-        let operands = Vec::from_slice(self.arena(), &self.scope.unit.constants.operands[expression.operands.range()])?;
-        self.nesting.enter(self.scope.arena())?;
-        let leaves = match (expression.operator, &*operands) {
-            (Operator::Index(element), _) => self.index(element, expression.flags, &operands),
-            (Operator::Cast(cast), &[operand]) => self.cast(cast, expression.flags, operand, whole.shape),
-            (Operator::Binary(op), &[left, right]) => self.binary(op, expression.flags, left, right),
-            _ => Err(self.scope.misfit(whole)),
-        }?;
-        self.nesting.leave();
-        if leaves.shape == whole.shape { Ok(leaves) } else { Err(self.scope.misfit(whole)) }
+    fn expression(&mut self, whole: Operand) -> Result<Leaves> {
+        // The only recursion is through a vector, whose lanes may be expressions of scalars.
+        match self.open_expressions {
+            0 => self.parts_left = MOST_PARTS,
+            1 => {}
+            _ => return Err(error!(self.arena(), Unsupported, "constant expressions and vectors nested in turn")),
+        }
+        self.open_expressions += 1;
+        let (mut stack, mut leaves) = (Vec::new(self.arena()), Leaves::VOID);
+        for mut part in self.scope.unit.constants.post_order(whole, &mut self.parts_left)? {
+            if let Term::Expression(index) = part.term {
+                let Expression { operator, flags, operands } = self.scope.unit.constants.expressions[index as usize];
+                let first = stack.len() - operands.range().len();
+                leaves = match (operator, &stack[first..]) {
+                    (Operator::Index(element), operands) => self.index(element, flags, operands),
+                    (Operator::Cast(cast), &[operand]) => self.cast(cast, flags, operand, part.shape),
+                    (Operator::Binary(op), &[left, right]) => self.binary(op, flags, left, right),
+                    _ => Err(self.scope.misfit(part)),
+                }?;
+                if leaves.shape != part.shape {
+                    return Err(self.scope.misfit(part));
+                }
+                stack.truncate(first);
+                part.term = Term::Computed(leaves.start);
+            }
+            stack.push(part)?;
+        }
+        self.open_expressions -= 1;
+        Ok(leaves)
     }
 }

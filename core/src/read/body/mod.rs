@@ -19,7 +19,7 @@ pub(super) use self::control::Label;
 use self::control::{Jump, Phi};
 pub(super) use self::intrinsic::Intrinsic;
 use super::MOST_LEAVES;
-use super::operand::{Nesting, Operand, Term};
+use super::operand::{Operand, Term};
 use super::unit::{Global, Name, Scope};
 use crate::ir::{Block, Builder, Chance, Flags, Function, Location, Op, Shape, ShapeKind, Shapes, Type, Value, verify};
 use crate::memory::{Map, Vec};
@@ -78,7 +78,9 @@ pub(super) struct Body<'s, 'a> {
     expected: Map<'a, Value, u64>,
     /// A lifetime marker named something other than a slot, so the others cannot be trusted.
     unclear_lifetimes: bool,
-    nesting: Nesting,
+    /// How many constant expressions are being computed, and how many more parts they may have.
+    open_expressions: u8,
+    parts_left: u32,
     scratch: Vec<'a, Value>,
     parameter_leaves: u32,
 }
@@ -111,7 +113,8 @@ impl<'s, 'a> Body<'s, 'a> {
             incoming: Vec::new(arena),
             expected: Map::new(arena),
             unclear_lifetimes: false,
-            nesting: Nesting::default(),
+            open_expressions: 0,
+            parts_left: 0,
             scratch: Vec::new(arena),
             parameter_leaves: 0,
         })
@@ -169,7 +172,9 @@ impl<'s, 'a> Body<'s, 'a> {
         let end = self.instructions.get(instruction + 1).map_or(self.function.value_count() as u32, |&(next, _)| next);
         for value in (first..end).map(Value) {
             match (note, self.function.op(value)) {
-                (Note::Location(location), op) if !op.is_floating() => self.function.set_location(value, location),
+                (Note::Location(location), _) if self.function.block_of(value) != Block::NONE => {
+                    self.function.set_location(value, location)
+                }
                 (Note::Invariant, Op::Load(_)) => self.function.set_flags(value, Flags::INVARIANT),
                 (Note::Weights(weights), Op::Branch(_)) => self.function.set_op(value, Op::Branch(chance(weights))),
                 _ => {}

@@ -160,7 +160,8 @@ impl<'a> Cursor<'a> {
         let rest = self.rest();
         let sigil = usize::from(b"%@!#".contains(&self.peek()));
         let length = sigil + Self { at: self.at + sigil, ..*self }.word().len();
-        let error = match rest.get(..length.clamp(1, 40)) {
+        let first = rest[..rest.len().min(4)].utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next());
+        let error = match rest.get(..length.clamp(first.map_or(1, char::len_utf8), 40)) {
             Some(found) => error!(self.arena, Invalid, "expected {what}, found `{}`", Lossy(found)),
             None => error!(self.arena, Invalid, "expected {what}, found the end of the input"),
         };
@@ -237,29 +238,32 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// Nearly every block has a comment and nearly no line has a bracket of the kind sought, so
+    /// this looks for the bracket first, and then whether a comment hides it.
     fn skip_group(&mut self, close: u8) -> Result {
-        let (start, open) = (self.offset(), self.peek());
-        let matters = |byte: u8| (byte == open) | (byte == close) | (byte == b'"') | (byte == b';') | (byte == b'/');
-        let mut depth = 0u32;
-        loop {
-            // Without an early exit, the test of a whole chunk compiles to a few vector instructions.
-            let (chunks, _) = self.rest().as_chunks::<16>();
-            let is_dull = |chunk: &&[u8; 16]| chunk.iter().fold(0, |found, &byte| found | u8::from(matters(byte))) == 0;
-            self.at += 16 * chunks.iter().take_while(is_dull).count();
-            let Some(distance) = self.rest().iter().position(|&byte| matters(byte)) else {
-                let error = error!(self.arena, Invalid, "this `{}` is never closed", char::from(open));
-                return Err(self.locate(error, start));
-            };
-            self.at += distance;
+        let (start, open, source) = (self.offset(), self.peek(), self.source);
+        let (mut depth, mut found) = (1u32, self.at);
+        self.at += 1;
+        while depth > 0 {
+            if found < self.at {
+                let Some(distance) = memchr::memchr3(open, close, b'"', self.rest()) else {
+                    let error = error!(self.arena, Invalid, "this `{}` is never closed", char::from(open));
+                    return Err(self.locate(error, start));
+                };
+                found = self.at + distance;
+            }
+            let gap = &source[self.at..found];
+            let gap = &gap[..memchr::memchr(b'/', gap).unwrap_or(gap.len())];
+            let line = memchr::memrchr2(b'\n', b'\r', gap).unwrap_or(0);
+            self.at += memchr::memchr(b';', &gap[line..]).map_or(gap.len(), |comment| line + comment);
             match self.peek() {
                 b'"' => drop(self.quoted()?),
                 byte if byte == open => (depth, self.at) = (depth + 1, self.at + 1),
-                byte if byte == close && depth == 1 => break,
                 byte if byte == close => (depth, self.at) = (depth - 1, self.at + 1),
                 _ => self.at += usize::from(!self.skip_comment()),
             }
         }
-        self.advance(1);
+        self.advance(0);
         Ok(())
     }
 }

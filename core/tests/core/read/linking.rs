@@ -20,9 +20,18 @@ const MAIN: &str = "@x = external global i8\ndefine ptr @main() { ret ptr @x }";
 fn the_strongest_definition_wins() {
     let cases: [(&[&str], &str); 5] = [
         (&["@x = weak global i8 1", MAIN, "@x = global i8 2"], "@x = global [1 x i8] c\"\\02\", align 1"),
-        (&[MAIN, "@x = linkonce_odr global i8 1", "@x = weak global i8 2"], "@x = linkonce_odr global [1 x i8] c\"\\01\", align 1"),
-        (&[MAIN, "@x = available_externally global i8 1", "@x = weak global i8 2"], "@x = weak global [1 x i8] c\"\\02\", align 1"),
-        (&["@x = common global i8 0, align 4", "@x = common global [3 x i8] zeroinitializer", MAIN], "@x = common global [3 x i8] zeroinitializer, align 4"),
+        (
+            &[MAIN, "@x = linkonce_odr global i8 1", "@x = weak global i8 2"],
+            "@x = linkonce_odr global [1 x i8] c\"\\01\", align 1",
+        ),
+        (
+            &[MAIN, "@x = available_externally global i8 1", "@x = weak global i8 2"],
+            "@x = weak global [1 x i8] c\"\\02\", align 1",
+        ),
+        (
+            &["@x = common global i8 0, align 4", "@x = common global [3 x i8] zeroinitializer", MAIN],
+            "@x = common global [3 x i8] zeroinitializer, align 4",
+        ),
         (&["@x = extern_weak global i8", MAIN], "@x = external global [1 x i8], align 1"),
     ];
     for (inputs, expected) in cases {
@@ -32,7 +41,10 @@ fn the_strongest_definition_wins() {
 
 #[test]
 fn inputs_that_disagree_are_an_error() {
-    assert_eq!(link(&[MAIN, "@x = global i8 1", "@x = global i8 1"]).unwrap_err(), "input 2: `x` is defined in more than one input");
+    assert_eq!(
+        link(&[MAIN, "@x = global i8 1", "@x = global i8 1"]).unwrap_err(),
+        "input 2: `x` is defined in more than one input"
+    );
     let other = link(&["target triple = \"avr\"", "target triple = \"riscv32\""]);
     assert_eq!(other.unwrap_err(), "input 1: this is IR for riscv32, which is not the target");
 }
@@ -57,7 +69,10 @@ fn only_what_is_reached_is_read() {
         define x86_fp80 @unused() { ret x86_fp80 undef }
         define void @x() { call void asm \"lds r0, named\", \"\"()\n ret void }";
     let linked = link(&[MAIN, library]).unwrap();
-    assert_eq!(["@placed =", "@named =", "[ptr @named]", "@unused"].map(|part| linked.contains(part)), [true, true, true, false]);
+    assert_eq!(
+        ["@placed =", "@named =", "[ptr @named]", "@unused"].map(|part| linked.contains(part)),
+        [true, true, true, false]
+    );
 }
 
 #[test]
@@ -68,8 +83,12 @@ fn names_are_listed_from_the_index() {
         Ok(())
     })
     .unwrap();
-    let expected: [(&[u8], _); 4] =
-        [(b"elsewhere", Mention::Needed), (b"perhaps", Mention::WeaklyNeeded), (b"printf", Mention::Needed), (b"further", Mention::Defined)];
+    let expected: [(&[u8], _); 4] = [
+        (b"elsewhere", Mention::Needed),
+        (b"perhaps", Mention::WeaklyNeeded),
+        (b"printf", Mention::Needed),
+        (b"further", Mention::Defined),
+    ];
     assert_eq!(listed, expected);
     assert_eq!(read::processor(arena(), BITCODE), Ok(&b"atmega2560"[..]));
 }

@@ -25,7 +25,11 @@ fn read_bytes(bytes: &[u8]) -> Module<'static> {
 fn printed(module: &Module<'_>) -> String {
     let text = module.to_string();
     let lines: Vec<_> = text.lines().filter(|line| !line.starts_with("%struct.")).collect();
-    lines.join("\n").split("%struct.").map(|piece| piece.trim_start_matches(|letter: char| letter.is_ascii_digit())).collect()
+    lines
+        .join("\n")
+        .split("%struct.")
+        .map(|piece| piece.trim_start_matches(|letter: char| letter.is_ascii_digit()))
+        .collect()
 }
 
 /// Runs one of LLVM's tools on `input`.
@@ -47,10 +51,10 @@ fn every_kind_of_declaration_is_read_and_printed() {
 
 #[test]
 fn what_is_printed_is_read_back() {
-    let twice = parse(PRINTED).to_string();
-    let declarations = |text: &str| text.lines().filter(|line| line.starts_with(['@', '$', '!'])).map(String::from).collect::<Vec<_>>();
-    assert_eq!(declarations(&twice), declarations(PRINTED));
-    assert_eq!(twice.lines().count(), PRINTED.lines().count());
+    // Values are numbered afresh, so only what stands at the margin stays the same.
+    let outline =
+        |text| printed(&parse(text)).lines().filter(|line| !line.starts_with(' ')).collect::<Vec<_>>().join("\n");
+    assert_eq!(outline(PRINTED), outline(TEXT));
 }
 
 #[test]
@@ -61,7 +65,8 @@ fn llvm_accepts_what_is_printed() {
 
 #[test]
 fn bitcode_gives_what_text_gives() {
-    let mut wrapped: Vec<u8> = [0x0b17_c0de, 0, 20, BITCODE.len() as u32, 0].into_iter().flat_map(u32::to_le_bytes).collect();
+    let mut wrapped: Vec<u8> =
+        [0x0b17_c0de, 0, 20, BITCODE.len() as u32, 0].into_iter().flat_map(u32::to_le_bytes).collect();
     wrapped.extend(BITCODE);
     for bytes in [BITCODE, &wrapped] {
         assert_eq!(printed(&read_bytes(bytes)), printed(&parse(TEXT)));
@@ -83,7 +88,8 @@ fn source_lines_come_from_text_and_from_bitcode() {
     for module in [parse(TEXT), read_bytes(BITCODE)] {
         assert_eq!(*module.files, [&b"/source/syntax.c"[..], b"/include/other.h"]);
         let jump = module.body(module.find(b"jump").unwrap()).unwrap();
-        let lines: Vec<_> = jump.values().filter_map(|value| jump.location(value).some()).map(|at| module.locations[at]).collect();
+        let lines: Vec<_> =
+            jump.values().filter_map(|value| jump.location(value).some()).map(|at| module.locations[at]).collect();
         let [first, second] = [(0, 4, 2), (1, 10, 0)].map(|(file, line, column)| LocationInfo { file, line, column });
         assert_eq!(lines, [first, second, second]);
     }
@@ -101,7 +107,8 @@ fn layout_on_the_page_changes_nothing() {
     let cramped = "declare /* } */ void @h() define i8 @f(i8){load i8,ptr\n@g call void @h() cold a_new_hint(1) ret i8 %2 ; }\n} @g = global i8 1";
     let body = |text| {
         let (module, mut body) = (parse(text), String::new());
-        whittle_core::ir::print::function(&module, module.body(module.find(b"f").unwrap()).unwrap(), &mut body).unwrap();
+        whittle_core::ir::print::function(&module, module.body(module.find(b"f").unwrap()).unwrap(), &mut body)
+            .unwrap();
         body
     };
     assert_eq!(body(cramped), body(tidy));
@@ -155,6 +162,7 @@ fn expectations_become_chances() {
 
 #[test]
 fn a_label_may_be_taken_after_its_function_is_read() {
-    let text = "define void @f() { br label %there\nthere: ret void }\ndefine ptr @g() { ret ptr blockaddress(@f, %there) }";
+    let text =
+        "define void @f() { br label %there\nthere: ret void }\ndefine ptr @g() { ret ptr blockaddress(@f, %there) }";
     assert!(parse(text).to_string().contains("ret ptr blockaddress(@f, %b1)"));
 }

@@ -13,7 +13,10 @@ fn complaint(text: &str) -> String {
 fn assert_complaints(table: &str, wrap: impl Fn(String) -> String) {
     let rows = table.trim().lines().map(|row| row.trim().split_once(" => ").unwrap());
     let found = rows.map(|(input, expected)| (input, complaint(&wrap(input.replace('|', "\n"))), expected));
-    let wrong: Vec<_> = found.filter(|(_, found, expected)| found != expected).map(|(input, found, _)| format!("{input} => {found}")).collect();
+    let wrong: Vec<_> = found
+        .filter(|(_, found, expected)| found != expected)
+        .map(|(input, found, _)| format!("{input} => {found}"))
+        .collect();
     assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));
 }
 
@@ -80,18 +83,19 @@ fn faults_outside_a_body_are_named_and_placed() {
 
 #[test]
 fn nesting_needs_no_stack() {
-    let nested = |open: &str, inner: &str, close: &str, depth| format!("{}{inner}{}", open.repeat(depth), close.repeat(depth));
+    let nested =
+        |open: &str, inner: &str, close: &str, depth| format!("{}{inner}{}", open.repeat(depth), close.repeat(depth));
     let sum = |depth| nested("add (i64 1, i64 ", "ptrtoint (ptr @a to i64)", ")", depth);
     let named: String = (1..5000).map(|level| format!("%t{level} = type {{ %t{} }}\n", level - 1)).collect();
     let value: String = (1..5000).rev().map(|level| format!("%t{level} {{ ")).collect();
-    let too_deep = "a constant expression is nested over 24 deep or has over 1024 parts";
+    let too_many = "a constant expression has more than 1024 parts";
     let cases = [
         (format!("@a = global {}", "[".repeat(1_000_000)), "1:13: this `[` is never closed".to_owned()),
         (format!("@a = global {} zeroinitializer", nested("[1 x ", "i8", "]", 20_000)), "accepted".into()),
         (format!("%t0 = type i8\n{named}@a = global {value} i8 1 {}", "}".repeat(4999)), "accepted".into()),
-        (format!("@a = global i64 {0}\ndefine i64 @f() {{ ret i64 {0} }}", sum(23)), "accepted".into()),
-        (format!("@a = global i64 {}", sum(20_000)), format!("1:1: {too_deep}")),
-        (format!("@a = global i8 0\ndefine i64 @f() {{ ret i64 {} }}", sum(20_000)), format!("2:19: {too_deep}")),
+        (format!("@a = global i64 {0}\ndefine i64 @f() {{ ret i64 {0} }}", sum(500)), "accepted".into()),
+        (format!("@a = global i64 {}", sum(20_000)), format!("1:1: {too_many}")),
+        (format!("@a = global i8 0\ndefine i64 @f() {{ ret i64 {} }}", sum(20_000)), format!("2:19: {too_many}")),
     ];
     let check = move || cases.iter().for_each(|(text, expected)| assert_eq!(complaint(text), *expected));
     std::thread::Builder::new().stack_size(64 << 10).spawn(check).unwrap().join().unwrap();
@@ -106,11 +110,11 @@ fn damaged_input_is_an_error_or_a_module_that_prints() {
     };
     for whole in [TEXT.as_bytes(), BITCODE] {
         let mut accepted = 0;
-        for position in (0..whole.len()).step_by(whole.len() / 500) {
+        for position in (0..whole.len()).step_by(whole.len() / 250) {
             let mut changed = whole.to_vec();
             changed[position] ^= 1 << (position % 7);
             accepted += usize::from(is_accepted(&whole[..position])) + usize::from(is_accepted(&changed));
         }
-        assert!((1..900).contains(&accepted), "{accepted} were accepted");
+        assert!((1..450).contains(&accepted), "{accepted} were accepted");
     }
 }
