@@ -90,7 +90,7 @@ impl<'a> Site<'_, 'a> {
             _ => span * (sum.terms.len() as u32 + exit.shift),
         };
 
-        let counter = self.narrowest(most, 1, exit.bits.next_multiple_of(8));
+        let counter = self.narrowest(most, 1, exit.bits.next_multiple_of(8).max(facts.register_bits.min(32)));
         let counting = counter.map(|ty| {
             let span = facts.span(ty);
             (8 * span + 1 + setting_up(span + computing(&exit.distance.offset(1), span)), ty, None)

@@ -105,7 +105,9 @@ impl Build {
             "/usr/lib/picolibc/riscv64-unknown-elf/lib/{}/libc.a",
             output(gcc().arg("-print-multi-directory")).trim()
         );
-        output(gcc().arg("-nostdlib").arg(start).args(objects).args([&library, "-lgcc", "-o"]).arg(&program));
+        output(
+            gcc().arg("-nostdlib").arg(start).args(objects).args(flags).args([&library, "-lgcc", "-o"]).arg(&program),
+        );
         program
     }
 

@@ -6,7 +6,9 @@ mod signatures;
 use std::fs;
 use std::process::Command;
 
+use whittle_core::facts::Level;
 use whittle_core::ir::Architecture;
+use whittle_core::{pipeline, read};
 use whittle_testkit::random::{self, Options, Widths};
 
 use machine::{AARCH64, ALL, Build, LEVELS, LINUX, RV32IMAC, RV64GC, output};
@@ -231,4 +233,54 @@ fn random_programs_compute_what_the_interpreter_does() {
             build.run(&build.link(&format!("program-{seed}"), &[&object], &["-static"]));
         }
     }
+}
+
+const IN_MEMORY: &str = r#"
+@steps = internal global [2 x ptr] [ptr @twice, ptr @outside]
+@total = global i32 0
+declare i32 @outside(i32)
+define internal i32 @twice(i32 %number) {
+  %result = shl i32 %number, 1
+  ret i32 %result
+}
+define i32 @entry(i32 %which) {
+  %place = getelementptr ptr, ptr @steps, i32 %which
+  %step = load volatile ptr, ptr %place
+  %first = call i32 %step(i32 20)
+  %second = call i32 @outside(i32 %first)
+  store volatile i32 %second, ptr @total
+  %result = load volatile i32, ptr @total
+  ret i32 %result
+}"#;
+
+/// Compiles [`IN_MEMORY`] for address `0x2000_0802`, and returns the address of its entry.
+fn compile_into(memory: &mut [u8], outside: Option<u32>) -> Result<u32, String> {
+    whittle_testkit::try_with_arena(|arena| {
+        let mut module = read::read(arena, IN_MEMORY.as_bytes(), Some(Architecture::Riscv32))?;
+        let image = pipeline::compile_to_memory(&mut module, Level::O2, memory, 0x2000_0802, &mut |name| {
+            outside.filter(|_| name == b"outside")
+        })?;
+        assert_eq!(image.address_of(b"twice"), None);
+        Ok(image.address_of(b"entry").unwrap())
+    })
+}
+
+#[test]
+#[ignore = "needs clang-22, a RISC-V GCC with picolibc, and QEMU"]
+fn code_compiled_to_memory_runs_where_it_lies() {
+    let (build, mut memory) = (Build::new("memory", RV32IMAC), [0xff; 256]);
+    let entry = compile_into(&mut memory, Some(0x2000_0000)).unwrap();
+    let bytes = memory.map(|byte| byte.to_string()).join(",");
+    let source = format!(
+        ".globl main\nmain: mv s0, ra\nli a0, 0\nli t1, {entry}\njalr t1\naddi a0, a0, -43\njr s0
+         .section .image, \"awx\"\naddi a0, a0, 3\nret\n.org 0x802\n.byte {bytes}\n"
+    );
+    let object = build.translate(&build.file("host.S", &source), &["-c", "-mno-relax"], "o");
+    build.run(&build.link("program", &[&object], &["-Wl,--section-start=.image=0x20000000"]));
+}
+
+#[test]
+fn compiling_to_memory_says_what_is_missing() {
+    assert!(compile_into(&mut [0; 256], None).unwrap_err().contains("nothing defines outside"));
+    assert!(compile_into(&mut [0; 16], Some(0)).unwrap_err().contains("does not fit the 16 bytes"));
 }
