@@ -2,7 +2,7 @@
 //!
 //! Groups choose in order of need. Each takes the cheapest register that is free wherever it
 //! lives, counting the copies that its wishes and links would cost, and the two halves of a pair
-//! choose together. A group that finds none breaks up, and a web that finds none has no home.
+//! choose together. A group splits if part of it can do better, and a web that finds none has no home.
 //!
 //! One set of taken registers is kept for each point. No more values are in registers than there
 //! are registers, so the time is linear in the function.
@@ -16,10 +16,12 @@ use crate::Result;
 use crate::analysis::Frequencies;
 use crate::facts::Goal;
 use crate::machine::{Code, Register, Registers};
-use crate::memory::Vec;
+use crate::memory::{Table, Vec};
 
 /// A wish for at most this many registers is hard to meet.
 const TIGHT: u32 = 4;
+/// How often one group may split.
+const MOST_PARTS: u32 = 6;
 /// How many linked webs hear of a choice.
 const MOST_PROMISES: usize = 24;
 
@@ -33,7 +35,7 @@ pub fn choose<'a>(
 ) -> Result<Vec<'a, Registers>> {
     let arena = code.arena();
     let promised = Vec::filled(arena, webs.occupied.len(), Registers::EMPTY)?;
-    let mut chooser = Chooser { webs, file, promised, unpaid: file.saved };
+    let mut chooser = Chooser { webs, file, promised, free: Table::new(arena), unpaid: file.saved };
     let mut queue = Vec::new(arena);
     for web in chooser.webs.table.keys() {
         chooser.promise_fixed(web);
@@ -46,7 +48,7 @@ pub fn choose<'a>(
     }
     queue.sort_unstable();
     for (_, leader) in queue {
-        chooser.settle(leader);
+        chooser.settle(leader)?;
     }
 
     let Webs { table, operands, occupied, .. } = chooser.webs;
@@ -94,6 +96,8 @@ struct Chooser<'c, 'a> {
     file: &'c RegisterFile,
     /// For each point, the registers that some web would like to find free.
     promised: Vec<'a, Registers>,
+    /// What is free for each member of the group that is being split.
+    free: Table<'a, Web, Registers>,
     /// The registers that would have to be saved, and are not yet.
     unpaid: Registers,
 }
@@ -157,28 +161,90 @@ impl Chooser<'_, '_> {
         }
     }
 
-    fn settle(&mut self, leader: Web) {
-        if self.webs.table[leader].home != Register::NONE
-            || self.settle_whole(leader)
-            || self.webs.table[leader].next == Web::NONE
-        {
-            return;
+    fn settle(&mut self, mut leader: Web) -> Result {
+        for round in 0.. {
+            if leader == Web::NONE || self.webs.table[leader].home != Register::NONE {
+                break;
+            }
+            let offer = self.offer(leader);
+            let whole = offer.cheapest();
+            match (self.best_part(leader, whole.map(|(_, register)| register), round)?, whole) {
+                (Some(register), _) => leader = self.take_part(leader, register),
+                (None, Some((cost, register))) => self.take_whole(leader, &offer, cost, register),
+                (None, None) => break,
+            }
         }
-        let mut cursor = leader.some();
-        while let Some(web) = cursor {
-            cursor = core::mem::replace(&mut self.webs.table[web].next, Web::NONE).some();
-            // Those still to come keep a leader that is no longer theirs, so none is taken as a partner.
-            self.webs.table[web].leader = web;
-            self.settle_whole(web);
-        }
+        Ok(())
     }
 
-    fn settle_whole(&mut self, leader: Web) -> bool {
-        let offer = self.offer(leader);
-        let Some((alone, register)) = offer.cheapest() else { return false };
+    /// A register that only some members can have, if that is better than `whole` for all. Leaves
+    /// what is free for each member in `self.free`.
+    fn best_part(&mut self, leader: Web, whole: Option<Register>, round: u32) -> Result<Option<Register>> {
+        let webs = &self.webs;
+        let wishes = |web: Web| webs.wishes[webs.table[web].wishes].iter();
+        let unmet = webs
+            .members(leader)
+            .flat_map(wishes)
+            .filter(|wish| !wish.registers.is_single() && whole.is_some_and(|whole| !wish.registers.has(whole)));
+        let wanted = if whole.is_some() {
+            unmet.fold(Registers::EMPTY, |all, wish| all | wish.registers)
+        } else {
+            webs.table[leader].class
+        };
+        if wanted.is_empty() || webs.table[leader].next == Web::NONE || round >= MOST_PARTS {
+            return Ok(None);
+        }
+        self.free.grow_to(webs.table.len(), Registers::EMPTY)?;
+        let mut offer = Offer { free: Registers::EMPTY, costs: [0; 64], partner: None };
+        for web in webs.members(leader) {
+            self.free[web] = (wanted & webs.table[web].class) - self.along(web, &webs.occupied);
+            offer.free |= self.free[web];
+        }
+        for web in webs.members(leader) {
+            let (info, free) = (&webs.table[web], self.free[web]);
+            // With no register for all, a member that is left out may find none.
+            offer.charge(free, if whole.is_none() { -i64::from(info.traffic / 2) - 1 } else { 0 });
+            offer.charge(free - info.parity, i64::from(info.heat / 4));
+            for wish in wishes(web) {
+                offer.charge(free & wish.registers, -i64::from(wish.weight));
+                offer.charge(
+                    free,
+                    if whole.is_some_and(|whole| wish.registers.has(whole)) { wish.weight.into() } else { 0 },
+                );
+            }
+            for link in &webs.links[info.links] {
+                let (other, weight) = (&webs.table[link.other], i64::from(link.weight));
+                match link.relation {
+                    Relation::Same if other.leader == leader => offer.charge(free - self.free[link.other], weight),
+                    Relation::Same => offer.charge(free & Registers::only(other.home), -weight),
+                    _ => offer.charge(free & Registers::only(other.home).mates() & info.parity, -weight / 2),
+                }
+            }
+        }
+        offer.charge(self.unpaid, Frequencies::ENTRY.into());
+        Ok(offer.cheapest().filter(|&(cost, _)| cost < 0 || whole.is_none()).map(|(_, register)| register))
+    }
+
+    /// Gives `register` to the members that it is free for, and returns the leader of the others.
+    fn take_part(&mut self, leader: Web, register: Register) -> Web {
+        let (mut leaders, mut cursor) = ([Web::NONE; 2], leader.some());
+        while let Some(web) = cursor {
+            cursor = self.webs.table[web].next.some();
+            let own = &mut leaders[usize::from(self.free[web].has(register))];
+            let first = own.some().unwrap_or(web);
+            self.webs.table[web].next = Web::NONE;
+            (self.webs.table[web].next, self.webs.table[first].next) =
+                (self.webs.table[first].next, if first == web { Web::NONE } else { web });
+            (self.webs.table[web].leader, *own) = (first, first);
+        }
+        self.take(leaders[1], register);
+        leaders[0]
+    }
+
+    fn take_whole(&mut self, leader: Web, offer: &Offer, alone: i64, register: Register) {
         if let Some((partner, relation, gain)) = offer.partner {
             let other = self.offer(partner);
-            let (lower, upper) = if relation == Relation::Above { (&offer, &other) } else { (&other, &offer) };
+            let (lower, upper) = if relation == Relation::Above { (offer, &other) } else { (&other, offer) };
             let pairs = lower.free & Registers(upper.free.0 >> 1) & Registers::EVEN;
             let together = pairs
                 .into_iter()
@@ -190,12 +256,10 @@ impl Chooser<'_, '_> {
             {
                 let own = if relation == Relation::Above { low } else { low.mate() };
                 self.take(leader, own);
-                self.take(partner, own.mate());
-                return true;
+                return self.take(partner, own.mate());
             }
         }
         self.take(leader, register);
-        true
     }
 
     fn offer(&self, leader: Web) -> Offer {

@@ -1,6 +1,7 @@
 //! The stretches that values spend in registers, and what each would like.
 //!
 //! A web starts at a definition or a load and runs on through instructions that overwrite it.
+//! For speed it stops at a loop's border and where a rare path leaves.
 //! Webs that copies would join are linked, and grouped if they could share a register.
 
 use super::RegisterFile;
@@ -10,6 +11,7 @@ use super::ranges::{Range, Ranges};
 use super::residence::{Mark, Residence};
 use crate::analysis::Loops;
 
+use crate::facts::Goal;
 use crate::ir::Block;
 use crate::machine::{Code, Inst, Operand, Register, Registers, Role, Traits, Virtual};
 use crate::memory::{List, Map, Pool, Table, Vec};
@@ -141,7 +143,7 @@ impl<'a> Webs<'a> {
         for &block in loops.order() {
             let body = &code.blocks[block];
             for (index, &edge) in body.predecessors.iter().enumerate() {
-                if body.only_continues() {
+                if body.only_continues() && file.continues(code, loops, edge.block, block) {
                     continue;
                 }
                 // Code on a critical edge also costs a jump.
@@ -214,6 +216,15 @@ impl<'a> Webs<'a> {
     }
 }
 
+impl RegisterFile {
+    /// Whether webs run on along an edge, rather than start anew where they could change register.
+    fn continues(&self, code: &Code<'_>, loops: &Loops<'_>, from: Block, to: Block) -> bool {
+        self.goal == Goal::Size
+            || loops.innermost(from) == loops.innermost(to)
+                && 3 * code.blocks[to].frequency >= code.blocks[from].frequency
+    }
+}
+
 fn maker_registers(code: &Code<'_>, value: Virtual) -> Option<Registers> {
     Some(code.operands(code.virtuals[value].maker.some()?)[0].allowed)
 }
@@ -238,8 +249,9 @@ impl Tracer<'_, '_> {
         let body = &self.code.blocks[block];
         self.weight = self.file.weight(body.frequency);
 
-        let origin =
-            body.predecessors.iter().map(|edge| edge.block).find(|&from| loops.position(from) < loops.position(block));
+        let origin = body.predecessors.iter().map(|edge| edge.block).find(|&from| {
+            loops.position(from) < loops.position(block) && self.file.continues(self.code, loops, from, block)
+        });
         let inherited = origin.map_or(&[][..], |from| &residence.leaving[from]);
         inherited.iter().for_each(|resident| self.current[resident.value].0 = Web(resident.web));
         residence.entering[block].iter_mut().for_each(|resident| resident.web = self.current[resident.value].0.0);

@@ -4,9 +4,12 @@
 //! first that does not fit, and all after it, go on the stack; so do all arguments of a variadic
 //! function. A result of up to eight bytes comes back as its memory image, ending at r25.
 
+use super::facts::facts;
 use super::registers::{ANY, CALL_USED};
+use super::rules::RULES;
 use crate::Result;
-use crate::ir::{Module, Shape, Signature};
+use crate::facts::Facts;
+use crate::ir::{Module, Parameter, Signature};
 use crate::machine::{Register, Registers};
 use crate::memory::Vec;
 
@@ -63,16 +66,16 @@ impl<'a> Placement<'a> {
             Position::Memory(placement.stack_bytes - bytes)
         };
 
-        let result_bytes = part_sizes(module, info.result.shape).map(u32::from).sum::<u32>();
+        let result_bytes = part_sizes(module, &info.result).map(u32::from).sum::<u32>();
         let result = if result_bytes > MOST_RESULT_BYTES {
             placement.result_room = Some((result_bytes, Piece { position: place(2), bytes: 2 }));
             Position::Memory(0)
         } else {
             Position::Register(Register(26 - result_bytes.next_power_of_two().max(2) as u8))
         };
-        lay(&mut placement.results, result, part_sizes(module, info.result.shape))?;
+        lay(&mut placement.results, result, part_sizes(module, &info.result))?;
         for parameter in info.parameters {
-            let parts = part_sizes(module, parameter.shape);
+            let parts = part_sizes(module, parameter);
             lay(&mut placement.arguments, place(parts.clone().map(u32::from).sum()), parts)?;
         }
         Ok(placement)
@@ -88,12 +91,11 @@ impl Position {
     }
 }
 
-/// How many bytes of `shape` each of its legal values holds.
-fn part_sizes(module: &Module<'_>, shape: Shape) -> impl Iterator<Item = u8> + Clone {
-    module
-        .shapes
-        .leaves(shape)
-        .flat_map(|(ty, _)| (0..ty.bytes()).step_by(8).map(move |done| (ty.bytes() - done).min(8) as u8))
+/// How many bytes of a parameter each of its legal values holds.
+pub fn part_sizes<'m>(module: &'m Module<'_>, parameter: &'m Parameter) -> impl Iterator<Item = u8> + Clone {
+    const FACTS: &Facts = &facts(true);
+    let parts = RULES.parts(FACTS, &module.shapes, core::slice::from_ref(parameter));
+    parts.map(|part| (part.leaf.bytes() - part.index * part.ty.bytes()).min(part.ty.bytes()) as u8)
 }
 
 fn lay(pieces: &mut Vec<'_, Piece>, mut position: Position, sizes: impl Iterator<Item = u8>) -> Result {

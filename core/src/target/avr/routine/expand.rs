@@ -37,6 +37,7 @@ pub fn immediates(routine: &mut Routine<'_>) -> Result<bool> {
     let mut live = Vec::new(arena);
     for body in routine.blocks.values_mut().iter_mut().filter(|body| has_any(&body.nodes)) {
         body.trace(&live_in, &mut live)?;
+        let mut last = None;
         for (index, node) in body.nodes.take().into_iter().enumerate() {
             let Some((mnemonic, low)) = register_form(&node) else {
                 body.nodes.push(node)?;
@@ -45,9 +46,15 @@ pub fn immediates(routine: &mut Routine<'_>) -> Result<bool> {
             // Halves of a free pair, by parity, let two constants travel in one `movw`.
             let free = UPPER - live[index];
             let alike = |set: Registers| Registers((set.starts_of(2) & Registers::EVEN).0 << (low.0 & 1));
-            let spare =
-                [alike(free & written), free & written, alike(free), free].into_iter().find_map(Registers::first);
+            // The same number again is then found to be loaded already.
+            let again = last
+                .filter(|&(by, ref load): &(Register, Node)| load.work == node.with(Ldi, by).work)
+                .map_or(Registers::EMPTY, |(by, _)| Registers::only(by));
+            let spare = [free & again, alike(free & written), free & written, alike(free), free]
+                .into_iter()
+                .find_map(Registers::first);
             let by = spare.unwrap_or(Register(31));
+            last = Some((by, node.with(Ldi, by)));
             let (aside, back) = if (live[index] | node.writes).has(TEMP) {
                 (Node::on(Push, by, 0), Node::on(Pop, by, 0))
             } else {

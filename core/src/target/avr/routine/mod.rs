@@ -18,6 +18,7 @@ mod hoist;
 mod lower;
 mod node;
 mod peephole;
+mod relay;
 mod values;
 mod write;
 

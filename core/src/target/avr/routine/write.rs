@@ -63,6 +63,7 @@ pub fn write<'a>(
         freedoms: Vec::new(arena),
         location: Location::NONE,
         hot: false,
+        seldom_taken: Vec::new(arena),
         listing,
         module,
         target,
@@ -80,7 +81,9 @@ pub fn write<'a>(
     {
         writer.put(Instruction::new(Ret, 0, 0, 0).into(), Freedom::Fixed)?;
     }
-    writer.drop_unused_labels()
+    let labels =
+        super::relay::run(writer.listing, &mut writer.freedoms, &writer.seldom_taken, 2 * routine.blocks.len())?;
+    writer.drop_unused_labels(labels)
 }
 
 /// Whether a block can be copied, and has at most `words` words.
@@ -98,6 +101,8 @@ struct Writer<'w, 'a> {
     location: Location,
     /// Whether the present block runs too often to pay for calls.
     hot: bool,
+    /// The positions of hot branches that mostly fall through.
+    seldom_taken: Vec<'a, usize>,
     module: &'w mut Module<'a>,
     target: &'w Target<'w>,
 }
@@ -192,7 +197,11 @@ impl<'a> Writer<'_, 'a> {
                     if flipped { (check.invert(), second.to, first.to) } else { (check, first.to, second.to) };
                 match check.invert() {
                     Check::Flag(opposite) => {
-                        self.put(Item::Branch(opposite.invert(), Label(taken.0)), Freedom::Fixed)?
+                        let frequency = if flipped { second.frequency } else { first.frequency };
+                        if self.hot && self.listing.goal == Goal::Speed && 2 * frequency <= body.frequency {
+                            self.seldom_taken.push(self.listing.items.len())?;
+                        }
+                        self.put(Item::Branch(opposite.invert(), Label(taken.0)), Freedom::Fixed)?;
                     }
                     Check::Skip(skip) => self.put(skip.into(), Freedom::Fixed).and_then(|()| self.jump(taken))?,
                 }
@@ -271,11 +280,13 @@ impl<'a> Writer<'_, 'a> {
             ([node], Exit::Stop) | ([], Exit::Leave(node)) => node,
             _ => return Ok(false),
         };
+        // simavr 1.6 takes these for two words when it skips them.
+        let misread = only.plain().is_some_and(|step| matches!(step.mnemonic, Adiw | Sbiw) && step.k & 0xc == 0xc);
         let long = only.words() > 1 || only.instruction().is_none();
         let single = matches!(only.work, Work::Item(item) if !matches!(item, Item::Inline(_)))
             && !(long && self.target.device.has_skip_bug());
         let (nodes, skip) = match (check, &body.nodes[..]) {
-            _ if !single || self.entrances[arm] != 1 || inner.label.is_some() => return Ok(false),
+            _ if !single || misread || self.entrances[arm] != 1 || inner.label.is_some() => return Ok(false),
             (Check::Skip(skip), nodes) => (nodes, skip),
             (Check::Flag(Condition::EQ), [nodes @ .., last])
                 if !(self.live_in[arm] | self.live_in[join]).meets(ALL_FLAGS) =>
@@ -322,9 +333,9 @@ impl<'a> Writer<'_, 'a> {
         Ok(())
     }
 
-    fn drop_unused_labels(self) -> Result<Vec<'a, Freedom>> {
+    fn drop_unused_labels(self, labels: usize) -> Result<Vec<'a, Freedom>> {
         let Self { listing, mut freedoms, routine, .. } = self;
-        let mut used = crate::memory::BitSet::new(routine.arena(), 2 * routine.blocks.len())?;
+        let mut used = crate::memory::BitSet::new(routine.arena(), labels)?;
         for item in &listing.items {
             if let Item::Branch(_, label)
             | Item::Jump(label)

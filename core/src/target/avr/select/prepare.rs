@@ -1,12 +1,14 @@
 //! Last changes to the IR, for what AVR's frames and flags need.
 
 use crate::Result;
-use crate::ir::{Access, Block, Builder, Function, Module, Op, Passing, SlotInfo, Value};
+use crate::ir::{Access, Attributes, Block, Builder, Function, Module, Op, Passing, SlotInfo, Type, Value};
 use crate::memory::Vec;
+use crate::target::avr::convention::part_sizes;
 
 /// Leaves the function compacted.
 pub fn prepare<'a>(function: &mut Function<'a>, module: &Module<'a>, ram_start: u16) -> Result {
     crate::machine::isolate_indirect_jumps(function)?;
+    fill_empty_body(function, module)?;
     copy_by_value_parameters(function, module)?;
     align_slots(function)?;
     for block in Vec::collect(function.arena(), function.blocks())? {
@@ -14,6 +16,22 @@ pub fn prepare<'a>(function: &mut Function<'a>, module: &Module<'a>, ram_start: 
         bring_flags_to_branch(function, block);
     }
     *function = function.compacted()?;
+    Ok(())
+}
+
+/// A front end reduces a function whose behaviour is undefined to nothing at all. It then returns
+/// zero, rather than run on into whatever is linked after it.
+fn fill_empty_body<'a>(function: &mut Function<'a>, module: &Module<'a>) -> Result {
+    let (only, symbol) = (function.terminator(Block::ENTRY), &module[function.symbol]);
+    let is_empty = function.op(only) == Op::Unreachable && function.previous(only).is_none();
+    let Some(info) = symbol.function().filter(|_| is_empty && !symbol.attributes().contains(Attributes::NAKED)) else {
+        return Ok(());
+    };
+    function.set_op(only, Op::Return);
+    for bytes in part_sizes(module, &module[info.signature].result) {
+        let zero = function.constant(Type::int(8 * u32::from(bytes)), 0)?;
+        function.push_operand(only, zero)?;
+    }
     Ok(())
 }
 
@@ -42,9 +60,9 @@ fn copy_by_value_parameters<'a>(function: &mut Function<'a>, module: &Module<'a>
                 (builder.parameter(leaf, pointer)?, builder.slot(SlotInfo { bytes, align_log2 }, pointer)?);
             redirect(builder.function, original, copy, |_, _| true);
             let length = builder.constant(pointer.as_int(), bytes)?;
-            builder.emit(Op::MemCopy(Access::default()), crate::ir::Type::Void, &[copy, original, length])?;
+            builder.emit(Op::MemCopy(Access::default()), Type::Void, &[copy, original, length])?;
         }
-        leaf += module.shapes.leaves(parameter.shape).map(|(ty, _)| ty.bytes().div_ceil(8)).sum::<u32>();
+        leaf += part_sizes(module, parameter).count() as u32;
     }
     Ok(())
 }
