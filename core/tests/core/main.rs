@@ -14,3 +14,4 @@ mod scalar;
 mod shifts;
 mod text;
 mod toolchain;
+mod library;

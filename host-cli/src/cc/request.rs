@@ -192,7 +192,8 @@ impl Request {
             }
             _ if let Some(level) = text.strip_prefix("-O") => {
                 self.job.level = Some(parse_level(level).map_err(Failure::usage)?);
-                self.front_end.push(argument);
+                // What avr-gcc means by `-Os` is clang's `-Oz`.
+                self.front_end.push(if level == "s" { "-Oz".to_owned() } else { argument });
             }
             _ if let Some(list) = text.strip_prefix("-Wa,") => {
                 if let Some(other) =

@@ -225,7 +225,8 @@ fn cc_takes_the_arguments_of_rustc_and_refuses_what_it_cannot_honour() {
 #[ignore = "needs make, clang, avr-libc, binutils-avr and gdb-avr"]
 fn the_makefile_example_runs_and_gnu_tools_read_it() {
     let project = Project::example("make", &["Makefile", "main.c", "serial.c", "serial.h", "reverse.S"]);
-    assert!(project.run("make -s firmware.hex test").ends_with("crc 31c3, reversed c3, 4 overflows\n"));
+    project.run("make -s firmware.hex");
+    assert!(project.run("make -s test").ends_with("crc 31c3, reversed c3, 4 overflows\n"));
     assert!(project.read("serial.d").starts_with("serial.o: serial.c serial.h"));
 
     project.run("avr-objcopy -O binary -R .eeprom firmware.elf elf.bin");
@@ -257,7 +258,7 @@ fn an_arduino_sketch_prints_what_avr_gccs_build_prints_in_less_flash() {
     assert_eq!(printed, project.run("make -s run CC=avr-gcc AR=avr-gcc-ar OUT=gcc"));
     let [ours, theirs] =
         ["build", "gcc"].map(|out| project.size(&format!("{out}/sketch.elf"))["flash"]["used"].as_u64().unwrap());
-    assert!(ours < theirs, "{ours} bytes, and avr-gcc takes {theirs}");
+    assert!(10 * ours <= 9 * theirs, "{ours} bytes, and avr-gcc takes {theirs}");
 }
 
 #[test]

@@ -9,6 +9,7 @@
 //! so code written for those finds the same names and order.
 
 mod image;
+mod library;
 mod live;
 mod place;
 mod relax;
@@ -34,6 +35,8 @@ pub enum Role {
     Required,
     /// The same, linked only if it is the first to define something that is needed.
     ArchiveMember,
+    /// A member of the C library, which yields to whittle's own `malloc` and a few more.
+    CLibraryMember,
     /// A file of GNU assembly.
     Assembly,
     /// Linker script that adds to the usual layout: symbol assignments, and sections that are not loaded.

@@ -4,7 +4,7 @@
 //! archives. The runtime comes first because rustc and avr-libc bring slower
 //! routines of the same names. As with lld, the order of archives matters only when two define a name.
 
-use super::{Input, Linker, Origin, Role, Standing, in_input, place, start};
+use super::{Input, Linker, Origin, Role, Standing, in_input, library, place, start};
 use crate::error::Lossy;
 use crate::ir::{Architecture, Linkage, Module, Visibility};
 use crate::memory::{Arena, Key, Map, Vec};
@@ -69,10 +69,10 @@ impl<'a> Linker<'a> {
                 self.add(assemble(arena, &self.options.device, input.bytes, index)?, Origin::Input(index))
             }
             Role::Script => self.script.read(input.bytes, index),
-            Role::ArchiveMember if File::is_elf(input.bytes) => {
+            Role::ArchiveMember | Role::CLibraryMember if File::is_elf(input.bytes) => {
                 File::open(arena, input.bytes)?.exports().try_for_each(|name| offer(name?))
             }
-            Role::ArchiveMember => read::names(arena, index, input.bytes, &mut |name, mention| match mention {
+            Role::ArchiveMember | Role::CLibraryMember => read::names(arena, index, input.bytes, &mut |name, mention| match mention {
                 Mention::Defined => offer(name),
                 _ => Ok(()),
             }),
@@ -207,11 +207,15 @@ impl<'a> Linker<'a> {
             if self.is_taken_care_of(name) || start::ON_DEMAND.iter().any(|own| own.as_bytes() == name) {
                 continue;
             }
-            let text = routine(name, &self.options.device, self.arena())?;
-            match self.search.members.get(name) {
+            let member = self.search.members.get(name).copied();
+            let mut text = routine(name, &self.options.device, self.arena())?;
+            if text.is_empty() && member.is_none_or(|member| self.inputs[member as usize].role == Role::CLibraryMember) {
+                text = library::source(name, &self.options.device, self.arena())?;
+            }
+            match member {
                 _ if !text.is_empty() => self.add_own(&text)?,
                 _ if matches!(name, b"exit" | b"_exit" | b"abort") => self.add_ending(name)?,
-                Some(&member) => self.load(member).map_err(in_input(self.arena(), member))?,
+                Some(member) => self.load(member).map_err(in_input(self.arena(), member))?,
                 None => {}
             }
         }
