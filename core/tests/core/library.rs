@@ -24,7 +24,7 @@ impl Caller {
     }
 
     fn address(&self, name: &str) -> u32 {
-        self.firmware.symbols().named(name).unwrap().address
+        self.firmware.symbols().find(name).or(self.firmware.symbols().variable(name)).unwrap().address
     }
 
     fn run_to_idle(&mut self) {

@@ -38,6 +38,8 @@ pub struct Target<'a> {
     pub(super) shares_prologues: bool,
     /// Numbers the pieces of inline assembly.
     pub(super) assembly_count: u32,
+    /// Whether the module's variables would leave less than a quarter of the RAM for the stack.
+    is_short_of_ram: bool,
 }
 
 impl<'a> Target<'a> {
@@ -50,6 +52,8 @@ impl<'a> Target<'a> {
         if !matches!(device.core(), Core::Classic | Core::Xmega | Core::Xt) || device.ram_bytes == 0 {
             return Err(error!(arena, Unsupported, "{}, which has only 16 registers or no RAM", device.name));
         }
+        let in_ram = module.symbols().map(|symbol| &module[symbol]).filter(|info| info.address_space == 0 && info.section.is_none());
+        let variable_bytes = in_ram.filter_map(|info| info.variable()).fold(0u64, |sum, variable| sum.saturating_add(variable.bytes));
         Ok(Self {
             device,
             listings: Vec::new(arena),
@@ -59,6 +63,7 @@ impl<'a> Target<'a> {
             routine_goal: Goal::Speed,
             shares_prologues: false,
             assembly_count: 0,
+            is_short_of_ram: variable_bytes > u64::from(device.ram_bytes) * 3 / 4,
         })
     }
 
@@ -80,7 +85,7 @@ impl<'a> Target<'a> {
 
 impl<'a> Backend<'a> for Target<'a> {
     fn facts(&self, level: Level) -> Facts {
-        let constants_in_flash = level == Level::Os && self.device.mapped_flash().is_none();
+        let constants_in_flash = (level == Level::Os || self.is_short_of_ram) && self.device.mapped_flash().is_none();
         Facts { constants_in_flash, ..super::facts::facts(self.device.has_mul()) }
     }
 

@@ -51,8 +51,8 @@ pub(crate) fn order_for_short_calls(object: &Object<'_>, sections: &mut [Section
         let mut saved = 0;
         for call in object.sections[id].relocations.iter().filter(|relocation| relocation.kind == R_AVR_CALL) {
             if let Some(Definition::In(home, offset)) = object.symbols.get(call.symbol).map(|symbol| symbol.definition)
-                && let callee @ ..u32::MAX = numbers[home]
-                && callee != caller
+                && let callee = numbers[home]
+                && ![caller, u32::MAX].contains(&callee)
             {
                 let shift = (offset as i32).wrapping_sub(call.offset as i32).wrapping_add(saved);
                 ends.push(End { section: caller, other: callee, shift })?;
