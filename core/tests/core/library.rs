@@ -17,7 +17,8 @@ impl Caller {
         let source = ".global main\nmain:\nidle: nop\n.irp name, malloc, free, realloc, isnan, isinf
             call_\\name: rcall \\name\nrjmp idle\n.endr";
         let elf = link_with(Options::new(part(name)), &[(Role::Assembly, source.as_bytes())]).unwrap();
-        let mut caller = Self { machine: Machine::load(&elf).unwrap(), firmware: Firmware::parse(&elf).unwrap(), idle: 0 };
+        let mut caller =
+            Self { machine: Machine::load(&elf).unwrap(), firmware: Firmware::parse(&elf).unwrap(), idle: 0 };
         caller.idle = caller.address("idle");
         caller.run_to_idle();
         caller
@@ -73,7 +74,8 @@ fn the_heap_keeps_every_block_and_loses_no_byte() {
                 refusals += 1;
             }
             // Blocks and free chunks tile the heap, and no free chunk is next to another or to the top.
-            let (mut chunk, mut free, mut follows_free) = (caller.variable("__malloc_heap_start"), caller.variable("__flp"), false);
+            let (mut chunk, mut free, mut follows_free) =
+                (caller.variable("__malloc_heap_start"), caller.variable("__flp"), false);
             let mut unseen = blocks.iter().filter(|(address, _)| *address != 0).count();
             while chunk < caller.variable("__brkval") {
                 if chunk == free {
@@ -81,7 +83,10 @@ fn the_heap_keeps_every_block_and_loses_no_byte() {
                     (free, follows_free) = (caller.word(chunk + 2), true);
                 } else {
                     let (address, contents) = blocks.iter().find(|(address, _)| *address == chunk + 2).unwrap();
-                    assert!(caller.machine.ram(*address).starts_with(contents) && caller.word(chunk) as usize >= contents.len());
+                    assert!(
+                        caller.machine.ram(*address).starts_with(contents)
+                            && caller.word(chunk) as usize >= contents.len()
+                    );
                     (unseen, follows_free) = (unseen - 1, false);
                 }
                 chunk += 2 + caller.word(chunk);
@@ -108,11 +113,17 @@ fn malloc_takes_the_best_fit_and_realloc_grows_in_place() {
 #[test]
 fn floats_are_classified_as_on_the_host() {
     let mut caller = Caller::new("atmega328p");
-    for magnitude in [0, 1, 0x3f80_0000, 0x7f00_0000, 0x7f7f_ffff, 0x7f80_0000, 0x7f80_0001, 0x7f80_0100, 0x7f81_0000, 0x7fff_ffff] {
+    for magnitude in
+        [0, 1, 0x3f80_0000, 0x7f00_0000, 0x7f7f_ffff, 0x7f80_0000, 0x7f80_0001, 0x7f80_0100, 0x7f81_0000, 0x7fff_ffff]
+    {
         for bits in [magnitude, magnitude | 1u32 << 31] {
             let value = f32::from_bits(bits);
             let found = ["isnan", "isinf"].map(|name| caller.call(name, (bits >> 16) as u16, bits as u16) as i16);
-            assert_eq!(found, [value.is_nan().into(), if value.is_infinite() { value.signum() as i16 } else { 0 }], "{bits:#x}");
+            assert_eq!(
+                found,
+                [value.is_nan().into(), if value.is_infinite() { value.signum() as i16 } else { 0 }],
+                "{bits:#x}"
+            );
         }
     }
 }

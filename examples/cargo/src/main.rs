@@ -44,10 +44,9 @@ extern "C" fn main() -> i16 {
 }
 
 #[panic_handler]
-fn panic(info: &core::panic::PanicInfo) -> ! {
+fn panic(_: &core::panic::PanicInfo) -> ! {
     unsafe extern "C" {
         safe fn exit(status: i16) -> !;
     }
-    let _ = writeln!(Serial, "panic: {}", info.message());
     exit(101)
 }

@@ -114,7 +114,8 @@ impl Inputs {
             }
             Source::Library(name) => {
                 let file = name.strip_prefix(':').map_or_else(|| format!("lib{name}.a"), str::to_owned);
-                let is_avr_libc = |input: &Input| avr_libc().is_some_and(|root| Path::new(&input.name).starts_with(root));
+                let is_avr_libc =
+                    |input: &Input| avr_libc().is_some_and(|root| Path::new(&input.name).starts_with(root));
                 return match find(file.as_ref(), folders) {
                     // Nearly every makefile says `-lm`, which asks for nothing that is not the default.
                     Ok(input) if name == "m" && is_avr_libc(&input) => self.add_members(&input, Role::CLibraryMember),
@@ -135,7 +136,10 @@ impl Inputs {
     pub fn add_avr_libc(&mut self, device: &Device) -> Result<(), Failure> {
         let Some(folder) = avr_libc_folder(device) else { return Ok(()) };
         let paths = ["m", "c", device.name].map(|name| folder.join(format!("lib{name}.a")));
-        paths.iter().filter(|path| path.is_file()).try_for_each(|path| self.add_members(&Input::read(path)?, Role::CLibraryMember))
+        paths
+            .iter()
+            .filter(|path| path.is_file())
+            .try_for_each(|path| self.add_members(&Input::read(path)?, Role::CLibraryMember))
     }
 
     fn add_members(&mut self, archive: &Input, role: Role) -> Result<(), Failure> {
