@@ -44,6 +44,7 @@ pub struct State {
 pub struct Lost;
 
 const ZERO: usize = 1;
+pub const Y: usize = 28;
 
 impl State {
     pub fn on_entry() -> Self {
@@ -70,6 +71,15 @@ impl State {
         self.zero = self.zero.filter(|_| self.zero == other.zero);
         self.returns.retain(|entry| other.returns.contains(entry));
         before != (self.registers, self.half, self.zero, self.returns.len())
+    }
+
+    pub fn has_frame(&self) -> bool {
+        matches!(self.registers[Y], Value::Low(_))
+    }
+
+    /// The latest return address on the stack.
+    pub fn awaited(&self) -> Option<u32> {
+        self.returns.last().map(|&(_, address)| address)
     }
 
     pub fn push(&mut self, value: Value) {

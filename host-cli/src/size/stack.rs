@@ -11,7 +11,7 @@ use whittle_core::target::avr::device::Core;
 use whittle_core::target::avr::isa::{Instruction, Kind, Mnemonic, flag};
 
 use super::Image;
-use super::frames::{State, Value};
+use super::frames::{State, Value, Y};
 
 /// How long a chain of calls may be, and how many states all the walks may go through.
 const MOST_CALLS: usize = 400;
@@ -38,6 +38,15 @@ struct Summary {
     deepest: Option<u32>,
     returns: bool,
     enables_interrupts: bool,
+    changes_y: bool,
+    saves_y: bool,
+}
+
+impl Summary {
+    /// Whether it leaves Y changed, as a piece that was outlined from its caller may.
+    fn moves_frame(&self) -> bool {
+        self.returns && self.changes_y && !self.saves_y
+    }
 }
 
 struct Analysis<'i> {
@@ -54,7 +63,8 @@ type Point = (u32, Option<u32>);
 struct Walk {
     extent: Range<u32>,
     summary: Summary,
-    seen: HashMap<(Point, i32), State>,
+    /// By point, depth and the return address that is awaited.
+    seen: HashMap<(Point, i32, Option<u32>), State>,
     depths: HashMap<Point, u32>,
     waiting: Vec<(Point, State)>,
     /// The state at a jump through a table, which may lead to any code that nothing else does.
@@ -193,6 +203,7 @@ impl Analysis<'_> {
     fn call(&mut self, walk: &mut Walk, callee: u32, depth: i32) -> Result<Summary, String> {
         let summary = self.summarise(callee)?;
         walk.summary.enables_interrupts |= summary.enables_interrupts;
+        walk.summary.changes_y |= summary.moves_frame();
         if depth + summary.depth > walk.summary.depth {
             (walk.summary.depth, walk.summary.deepest) = (depth + summary.depth, Some(callee));
         }
@@ -203,7 +214,7 @@ impl Analysis<'_> {
         let ((address, left_by), device) = (point, self.image.device);
         let fault =
             |this: &Self, what: &str| format!("{what} in {} at {address:#x}", this.name(left_by.unwrap_or(address)));
-        match walk.seen.entry((point, state.depth)) {
+        match walk.seen.entry((point, state.depth, state.awaited())) {
             Entry::Occupied(mut known) => {
                 if !known.get_mut().meet(&state) {
                     return Ok(());
@@ -246,6 +257,10 @@ impl Analysis<'_> {
                 (0..return_bytes).for_each(|_| state.push(if is_room { Value::Unknown } else { Value::Return(next) }));
                 successors[0] = target;
             }
+            (Kind::Call, Some(callee)) if state.has_frame() && self.summarise(callee)?.moves_frame() => {
+                (0..return_bytes).for_each(|_| state.push(Value::Return(next)));
+                successors[0] = target;
+            }
             (Kind::Call, Some(callee)) => {
                 let returns = self.call(walk, callee, state.depth + return_bytes)?.returns;
                 state.forget_for_call();
@@ -273,6 +288,8 @@ impl Analysis<'_> {
             },
             _ => {
                 walk.summary.enables_interrupts |= instruction == Instruction::new(Mnemonic::Bset, 0, 7, 0);
+                walk.summary.changes_y |= instruction.effects().writes >> Y & 3 != 0;
+                walk.summary.saves_y |= instruction.mnemonic == Mnemonic::Push && usize::from(instruction.d & !1) == Y;
                 let is_reset = self.calling.len() == 1 && self.summaries.is_empty();
                 state
                     .step(instruction, &device, is_reset)

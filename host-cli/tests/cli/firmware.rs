@@ -170,8 +170,11 @@ const FRAMES: &str = "
     2: pop r2 $ ret
     end main
     begin deep
-    in r28, __SP_L__ $ in r29, __SP_H__ $ frame 300 $ rcall .+0 $ call leaf $ frame -300 $ ret
+    in r28, __SP_L__ $ in r29, __SP_H__ $ frame 300 $ rcall .+0 $ call leaf $ call outlined $ frame -290 $ ret
     end deep
+    begin outlined
+    adiw r28, 10 $ ret
+    end outlined
     begin leaf
     ldi r24, 3 $ 1: push r0 $ dec r24 $ brne 1b $ pop r0 $ pop r0 $ pop r0 $ LAST
     end leaf
