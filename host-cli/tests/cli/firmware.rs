@@ -273,3 +273,25 @@ fn the_cargo_example_runs_in_both_profiles_without_avr_libc() {
         assert_eq!(printed, "   6 reaches 1 in 8 steps\n  27 reaches 1 in 111 steps\n 871 reaches 1 in 178 steps\n");
     }
 }
+
+#[test]
+#[ignore = "needs rust-src"]
+fn the_rust_benchmarks_pass_through_cargo_within_their_stack_bounds() {
+    let project = Project::new("benchmarks", &[]);
+    std::fs::create_dir(project.0.join(".cargo")).unwrap();
+    let manifest = Path::new(env!("CARGO_MANIFEST_DIR")).join("../bench/rust/Cargo.toml");
+    for part in ["atmega1284p", "atmega2560"] {
+        let configuration = include_str!("../../../examples/cargo/.cargo/config.toml").replace("atmega328p", part);
+        std::fs::write(project.0.join(".cargo/config.toml"), configuration).unwrap();
+        for name in ["containers", "float_math", "fmt_int", "postcard_crc", "sha256"] {
+            let options = format!("--quiet --locked --release --target-dir target --bin {name}");
+            project.run(&format!(
+                "RUSTC_BOOTSTRAP=1 AVR_LIBC= cargo run {options} --manifest-path {}",
+                manifest.display()
+            ));
+            // Only `core::fmt` calls through pointers.
+            let (bound, measured) = project.stack(&format!("target/avr-none/release/{name}.elf"));
+            assert!(bound.map_or(name == "fmt_int", |bound| bound >= measured), "{name}: {bound:?} and {measured}");
+        }
+    }
+}

@@ -52,8 +52,12 @@ impl<'a> Target<'a> {
         if !matches!(device.core(), Core::Classic | Core::Xmega | Core::Xt) || device.ram_bytes == 0 {
             return Err(error!(arena, Unsupported, "{}, which has only 16 registers or no RAM", device.name));
         }
-        let in_ram = module.symbols().map(|symbol| &module[symbol]).filter(|info| info.address_space == 0 && info.section.is_none());
-        let variable_bytes = in_ram.filter_map(|info| info.variable()).fold(0u64, |sum, variable| sum.saturating_add(variable.bytes));
+        let in_ram = module
+            .symbols()
+            .map(|symbol| &module[symbol])
+            .filter(|info| info.address_space == 0 && info.section.is_none());
+        let variable_bytes =
+            in_ram.filter_map(|info| info.variable()).fold(0u64, |sum, variable| sum.saturating_add(variable.bytes));
         Ok(Self {
             device,
             listings: Vec::new(arena),

@@ -72,10 +72,12 @@ impl<'a> Linker<'a> {
             Role::ArchiveMember | Role::CLibraryMember if File::is_elf(input.bytes) => {
                 File::open(arena, input.bytes)?.exports().try_for_each(|name| offer(name?))
             }
-            Role::ArchiveMember | Role::CLibraryMember => read::names(arena, index, input.bytes, &mut |name, mention| match mention {
-                Mention::Defined => offer(name),
-                _ => Ok(()),
-            }),
+            Role::ArchiveMember | Role::CLibraryMember => {
+                read::names(arena, index, input.bytes, &mut |name, mention| match mention {
+                    Mention::Defined => offer(name),
+                    _ => Ok(()),
+                })
+            }
         }
     }
 
@@ -209,7 +211,8 @@ impl<'a> Linker<'a> {
             }
             let member = self.search.members.get(name).copied();
             let mut text = routine(name, &self.options.device, self.arena())?;
-            if text.is_empty() && member.is_none_or(|member| self.inputs[member as usize].role == Role::CLibraryMember) {
+            if text.is_empty() && member.is_none_or(|member| self.inputs[member as usize].role == Role::CLibraryMember)
+            {
                 text = library::source(name, &self.options.device, self.arena())?;
             }
             match member {
