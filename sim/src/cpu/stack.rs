@@ -70,10 +70,15 @@ impl Stack {
     /// Takes note that software has finished writing the pointer, to make room for a frame or else to switch stacks.
     pub fn moved(&mut self, is_allocation: impl FnOnce() -> bool) -> Result<(), FaultKind> {
         let top = self.pointer + 1;
-        if self.is_main && top < self.static_end && self.static_end > self.ram_start && is_allocation() {
+        if top > self.static_end || self.static_end == self.ram_start {
+            self.reach(top);
+        } else if !(self.is_main && is_allocation()) {
+            self.switch_to(false);
+        } else if top == self.static_end {
+            self.reach(top);
+        } else {
             return Err(self.overflow());
         }
-        self.reach(top);
         Ok(())
     }
 

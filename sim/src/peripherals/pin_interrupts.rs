@@ -48,6 +48,9 @@ pub(super) fn place(builder: &mut Builder) -> Option<()> {
     let (enables, flags) = (chip.field("INT|INT0")?, chip.field("INTF|INTF0")?);
     let (group_enables, group_flags) = (chip.field("PCIE|PCIE0")?, chip.field("PCIF|PCIF0")?);
     let mut interrupts = PinInterrupts { external: Vec::new(), changes: Vec::new(), due: VecDeque::new() };
+    for register in [flags.register(), group_flags.register()] {
+        builder.claim(register).protect(0xff);
+    }
     for number in 0..8 {
         let Some(vector) = chip.vector(&format!("INT{number}")) else { continue };
         let (pin, sense) = (chip.pin(&format!("EXINT.INT{number}"))?, chip.field(&format!("ISC{number}"))?);

@@ -137,6 +137,7 @@ fn match_waveform(mode: u8) -> Waveform {
 fn classic_interrupt(builder: &mut Builder, flag: &str, enable: &str, vector: &str) -> Option<Bits> {
     let flag = builder.chip.field(flag)?;
     builder.interrupt(builder.chip.vector(vector)?, flag, builder.chip.field(enable)?);
+    builder.claim(flag.register()).protect(0xff);
     Some(flag)
 }
 

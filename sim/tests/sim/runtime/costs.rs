@@ -8,7 +8,8 @@ use whittle_core::target::avr::runtime::{self, Contract, Factor, Helper, Shift};
 use whittle_sim::Device;
 
 use super::public::{special, usual};
-use super::rig::{GOALS, Random, Rig, link_ours, truncate};
+use super::rig::{GOALS, Random, Rig, truncate};
+use crate::rig::link;
 
 fn link_peer(device: Device, assembly: &str) -> Vec<u8> {
     let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("peer-{}.elf", std::process::id()));
@@ -47,7 +48,7 @@ fn measure(link: fn(Device, &str) -> Vec<u8>, contract: Contract, operands: Oper
 
 /// Prints a row, and checks the fast routine's cycles against a percentage of the peer's.
 fn row(title: &str, percent: u64, ours: impl Fn(Goal) -> Option<Contract>, peer: Option<Contract>, operands: Operands) {
-    let [fast, small] = GOALS.map(|goal| measure(link_ours, ours(goal).unwrap(), operands));
+    let [fast, small] = GOALS.map(|goal| measure(link, ours(goal).unwrap(), operands));
     let peer = peer.map(|contract| measure(link_peer, contract, operands));
     let cells = [Some(fast), Some(small), peer]
         .map(|cost| cost.map_or("| | ".into(), |(cycles, bytes)| format!("| {cycles} | {bytes} ")));

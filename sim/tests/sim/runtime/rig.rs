@@ -1,10 +1,10 @@
 //! Links one routine, calls it with every other register scrambled, and holds it to its contract.
 
-use whittle_core::Arena;
 use whittle_core::facts::Goal;
-use whittle_core::target::avr::link::{self, Input, Options, Role};
 use whittle_core::target::avr::runtime::{Contract, Registers};
 use whittle_sim::{Device, Engine, Firmware, Machine, Stop};
+
+use crate::rig::link;
 
 pub const GOALS: [Goal; 2] = [Goal::Speed, Goal::Size];
 
@@ -61,18 +61,6 @@ impl Random {
     }
 }
 
-/// Links `assembly` with our runtime.
-pub fn link_ours(device: Device, assembly: &str) -> Vec<u8> {
-    let mut buffer = Box::<[u8]>::new_uninit_slice(1 << 21);
-    let arena = Arena::new(&mut buffer).unwrap();
-    let inputs = [Input { name: "test.s", bytes: assembly.as_bytes(), role: Role::Assembly }];
-    let mut elf = whittle_core::memory::Vec::new(arena);
-    link::link(arena, &inputs, Options::new(device), &mut |_| unreachable!("there is no IR"))
-        .and_then(|firmware| firmware.image.write(&mut elf))
-        .unwrap_or_else(|error| panic!("{:?} on {} in\n{assembly}", arena.diagnostic(error), device.name));
-    elf.to_vec()
-}
-
 pub struct Rig {
     pub machine: Machine,
     pub contract: Contract,
@@ -92,7 +80,7 @@ impl Rig {
 
     /// Runs `body` in place of a call. `more` is further assembly.
     pub fn around(device: Device, contract: Contract, body: &str, more: &str) -> Rig {
-        Rig::linked_by(link_ours, device, contract, body, more)
+        Rig::linked_by(link, device, contract, body, more)
     }
 
     pub fn linked_by(
