@@ -2,4 +2,5 @@
 
 mod compile;
 mod firmware;
+mod run;
 mod word;

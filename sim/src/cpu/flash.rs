@@ -155,7 +155,9 @@ impl Flash {
         let (mut pc, mut is_skippable) = (head, false);
         while pc < tail {
             let Some(instruction) = self.instruction(pc) else { return false };
-            if !(only_looks(instruction) && (is_skippable || instruction.mnemonic.kind() != Kind::Jump)) {
+            if !(only_looks(instruction.mnemonic, instruction.k)
+                && (is_skippable || instruction.mnemonic.kind() != Kind::Jump))
+            {
                 return false;
             }
             let effects = instruction.effects();
@@ -180,12 +182,12 @@ impl Flash {
 }
 
 /// Whether an instruction changes nothing but registers and flags.
-pub(crate) fn only_looks(instruction: Instruction) -> bool {
-    match instruction.mnemonic.kind() {
+pub(crate) fn only_looks(mnemonic: Mnemonic, k: i32) -> bool {
+    match mnemonic.kind() {
         Kind::Compute | Kind::Input | Kind::Skip | Kind::Branch | Kind::Jump => true,
-        Kind::Load | Kind::LoadFlash => instruction.mnemonic.pointer().is_none_or(|(_, step)| step == Step::Stay),
-        Kind::Output => instruction.mnemonic == Mnemonic::Out && instruction.k == isa::SREG,
-        _ => matches!(instruction.mnemonic, Mnemonic::Sleep | Mnemonic::Break),
+        Kind::Load | Kind::LoadFlash => mnemonic.pointer().is_none_or(|(_, step)| step == Step::Stay),
+        Kind::Output => mnemonic == Mnemonic::Out && k == isa::SREG,
+        _ => matches!(mnemonic, Mnemonic::Sleep | Mnemonic::Break),
     }
 }
 

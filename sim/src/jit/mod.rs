@@ -37,8 +37,10 @@ const SHORTEST_ENTRY: u64 = HORIZON + 32;
 const WARM_UP_CYCLES: u64 = 20_000;
 /// How often an address is reached before a trace is made for it.
 const HOT_VISITS: u8 = 24;
-/// The heat of an address where no trace can start.
-const UNTRANSLATABLE: u8 = u8::MAX;
+/// The heat of an address where Rust never enters translated code: no trace can start there, or it soon leaves again.
+const INTERPRETED: u8 = u8::MAX;
+/// Entering and leaving take about as long as interpreting this many instructions.
+const ITEMS_WORTH_ENTERING: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Jit {
@@ -114,24 +116,26 @@ impl Cache {
     fn entry(&mut self, chip: &mut Chip, visits: u8) -> Option<u32> {
         let pc = chip.cpu.progress.pc;
         match (*self.entries.get(pc as usize)?, &mut self.heat[pc as usize]) {
-            (0, &mut UNTRANSLATABLE) => None,
+            (_, &mut INTERPRETED) => None,
             (0, heat) if *heat < visits => {
                 *heat += 1;
                 None
             }
-            (0, _) => self.translate(chip, pc),
+            (0, _) => self.translate(chip, pc, visits != 0),
             (entry, _) => Some(entry),
         }
     }
 
     #[cold]
-    fn translate(&mut self, chip: &mut Chip, pc: u32) -> Option<u32> {
+    fn translate(&mut self, chip: &mut Chip, pc: u32, is_thrifty: bool) -> Option<u32> {
         if self.buffer.is_nearly_full() {
             self.clear(chip);
         }
         let trace = trace::select(chip, pc, &self.entries);
+        if trace.items.is_empty() || is_thrifty && trace.soon_leaves(ITEMS_WORTH_ENTERING) {
+            self.heat[pc as usize] = INTERPRETED;
+        }
         if trace.items.is_empty() {
-            self.heat[pc as usize] = UNTRANSLATABLE;
             return None;
         }
         let entry = self.buffer.next_offset();

@@ -25,6 +25,15 @@ pub(super) struct Trace {
     pub end: End,
 }
 
+impl Trace {
+    /// Whether it hands back to Rust within so many instructions, with no loop on the way.
+    pub fn soon_leaves(&self, items: usize) -> bool {
+        let loops = |item: &Item| item.fork().is_some_and(|(target, _)| target <= item.pc) && !item.closes_idle_loop();
+        let leaves = matches!(self.end, End::Slow(_)) || self.items.last().is_some_and(Item::closes_idle_loop);
+        leaves && self.items.len() < items && !self.items.iter().any(loops)
+    }
+}
+
 /// What follows a trace's last instruction.
 #[derive(Clone, Copy)]
 pub(super) enum End {

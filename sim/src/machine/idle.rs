@@ -51,14 +51,13 @@ impl Probe {
         let (start, now, bus) = (self.start, chip.cpu.progress, &chip.bus);
         let instructions = now.instructions - start.instructions;
         self.admits_interrupts |= now.interrupts_enabled();
+        let operation = chip.flash.operations.get(pc as usize);
+        let has_only_looked =
+            operation.is_some_and(|op| op.mnemonic.is_some_and(|mnemonic| only_looks(mnemonic, op.k as i32)));
         // A pin that changed as the turn began may still have read as it was.
         let is_calm = bus.activity == self.activity && bus.shared.pins.changed_at < start.cycles;
         let is_undisturbed = !(self.admits_interrupts && chip.cpu.interrupt_waiting) && bus.sleep.is_none();
-        if !(is_calm
-            && is_undisturbed
-            && instructions <= LONGEST_TURN
-            && chip.flash.instruction(pc).is_some_and(only_looks))
-        {
+        if !(is_calm && is_undisturbed && instructions <= LONGEST_TURN && has_only_looked) {
             Verdict::Busy
         } else if now.pc != start.pc {
             Verdict::Undecided

@@ -15,9 +15,16 @@ const BOTH_PENDING: &str = "ldi r20,1 | sts TIMSK0,r20 | sts TIMSK2,r20 | sts TC
     1: sbis io_TIFR2,0 | rjmp 1b | sts TCCR0B,r1 | sts TCCR2B,r1";
 
 fn cycles_of(part: &str, source: &str) -> u64 {
-    let marker = if part.contains("xmega") { "0" } else if part == "atmega4809" { "0x1c" } else { "io_GPIOR0" };
+    let marker = if part.contains("xmega") {
+        "0"
+    } else if part == "atmega4809" {
+        "0x1c"
+    } else {
+        "io_GPIOR0"
+    };
     let setup = "ldi r30,lo8(cell) | ldi r31,hi8(cell) | .lcomm cell,8";
-    let mut chip = Chip::program(part, &format!("{setup} | out {marker},r1 | {source} | out {marker},r1"), &[(1, "back: ret")]);
+    let mut chip =
+        Chip::program(part, &format!("{setup} | out {marker},r1 | {source} | out {marker},r1"), &[(1, "back: ret")]);
     chip.results::<0>();
     chip.marked_cycles() - 1
 }
@@ -60,7 +67,9 @@ fn arithmetic_sets_the_flags_of_the_instruction_set_manual() {
 
 #[test]
 fn one_instruction_runs_after_sei_and_after_reti_and_the_lower_vector_goes_first() {
-    let source = format!("{BOTH_PENDING} | clr r18 | ldi r16,99 | sei | cli | mov r19,r16 | sei | inc r18 | inc r18 | inc r18 | cli");
+    let source = format!(
+        "{BOTH_PENDING} | clr r18 | ldi r16,99 | sei | cli | mov r19,r16 | sei | inc r18 | inc r18 | inc r18 | cli"
+    );
     let handlers = [(TIMER2, "mov r16,r18 | reti"), (TIMER0, "mov r17,r18 | reti")];
     assert_eq!(Chip::program("atmega328p", &source, &handlers).results(), [1, 2, 3, 99]);
 }
@@ -68,7 +77,9 @@ fn one_instruction_runs_after_sei_and_after_reti_and_the_lower_vector_goes_first
 #[test]
 fn entering_a_handler_takes_the_cycles_of_the_core() {
     // Entry, the vector's jump and `reti`. The linker makes that jump relative.
-    for (part, marker, cost) in [("atmega328p", 0x1e, 4 + 2 + 4), ("atmega2560", 0x1e, 5 + 2 + 5), ("atmega4809", 0x1c, 2 + 2 + 4)] {
+    for (part, marker, cost) in
+        [("atmega328p", 0x1e, 4 + 2 + 4), ("atmega2560", 0x1e, 5 + 2 + 5), ("atmega4809", 0x1c, 2 + 2 + 4)]
+    {
         let source = format!("clr r16 | out {marker},r1 | sei | nop | nop | cli | out {marker},r1");
         let mut chip = Chip::program(part, &source, &[(5, "inc r16 | reti")]);
         let is_long = chip.instruction_at(5 * 4).unwrap().bytes() == 4;
@@ -89,7 +100,8 @@ fn a_write_to_spl_holds_interrupts_off_on_newer_cores() {
 #[test]
 fn the_high_priority_vector_interrupts_another_handler() {
     // TCB0 and TCB1 both have their flags set. TCB1 is enabled inside TCB0's handler.
-    let source = "ldi r20,1 | sts 0xa80,r20 | sts 0xa90,r20 | sts 0xa85,r20 | sts 0x113,r21 | sei | nop | nop | nop | cli";
+    let source =
+        "ldi r20,1 | sts 0xa80,r20 | sts 0xa90,r20 | sts 0xa85,r20 | sts 0x113,r21 | sei | nop | nop | nop | cli";
     let handlers = [
         (12, "sts 0xa85,r1 | ldi r18,1 | sts 0xa95,r20 | nop | ldi r18,2 | reti"),
         (13, "sts 0xa95,r1 | mov r16,r18 | lds r17,0x111 | reti"),
@@ -129,7 +141,8 @@ fn sleep_does_nothing_until_it_is_enabled() {
 #[test]
 fn skipping_an_idle_loop_changes_nothing() {
     let source = "ldi r20,1 | sts TIMSK0,r20 | ldi r20,4 | sts TCCR0B,r20 | clr r16 | sei | 1: cpi r16,3 | brne 1b";
-    let [mut skipped, mut stepped] = [(); 2].map(|()| Chip::program("atmega328p", source, &[(TIMER0, "inc r16 | clz | reti")]));
+    let [mut skipped, mut stepped] =
+        [(); 2].map(|()| Chip::program("atmega328p", source, &[(TIMER0, "inc r16 | clz | reti")]));
     assert_eq!(skipped.results(), [3]);
     let mut steps = 0;
     stepped.run_observed(1_000_000, |_, _| {

@@ -52,7 +52,9 @@ fn the_stack_may_be_moved_into_static_data_but_not_grow_there() {
     let statics = ".lcomm area,1024 | sts area,r1";
     let overflow = Stop::Fault(FaultKind::StackOverflow { static_end: 0x500 });
     let set = "in r0,io_SREG | cli | out 0x3e,r29 | out io_SREG,r0 | out 0x3d,r28";
-    let frame = |bytes| format!("{statics} | in r28,0x3d | in r29,0x3e | subi r28,lo8({bytes}) | sbci r29,hi8({bytes}) | {set}");
+    let frame = |bytes| {
+        format!("{statics} | in r28,0x3d | in r29,0x3e | subi r28,lo8({bytes}) | sbci r29,hi8({bytes}) | {set}")
+    };
     assert_eq!(stop_of(&format!("{statics} | 1: rcall 1b")), overflow);
     assert_eq!(stop_of(&frame(1023)), overflow);
 
@@ -60,7 +62,9 @@ fn the_stack_may_be_moved_into_static_data_but_not_grow_there() {
     chip.results::<0>();
     assert_eq!(chip.stack_bytes(), 1024);
 
-    let task = format!("{statics} | ldi r28,lo8(area+1023) | ldi r29,hi8(area+1023) | {set} | push r0 | sbiw r28,40 | {set} | push r0");
+    let task = format!(
+        "{statics} | ldi r28,lo8(area+1023) | ldi r29,hi8(area+1023) | {set} | push r0 | sbiw r28,40 | {set} | push r0"
+    );
     let mut chip = Chip::program("atmega328p", &task, &[]);
     chip.results::<0>();
     assert_eq!(chip.stack_bytes(), 2);
@@ -68,7 +72,8 @@ fn the_stack_may_be_moved_into_static_data_but_not_grow_there() {
 
 #[test]
 fn a_backtrace_passes_through_calls_tail_calls_and_interrupts() {
-    let function = |name: &str, body: &str| format!(".type {name},@function | {name}: {body} | .size {name},.-{name}\n");
+    let function =
+        |name: &str, body: &str| format!(".type {name},@function | {name}: {body} | .size {name},.-{name}\n");
     let functions = [
         function("outer", "push r0 | rcall stale | rcall tail | ret"),
         function("stale", "rcall inner | ret"),
@@ -77,7 +82,11 @@ fn a_backtrace_passes_through_calls_tail_calls_and_interrupts() {
         function("inner", "ret"),
         function("crash", "lds r0,0x1000 | ret"),
     ];
-    let mut chip = Chip::program("atmega328p", "rcall outer", &[(3, &format!("push r0 | rcall crash | reti | {}", functions.concat()))]);
+    let mut chip = Chip::program(
+        "atmega328p",
+        "rcall outer",
+        &[(3, &format!("push r0 | rcall crash | reti | {}", functions.concat()))],
+    );
     chip.interrupt_constantly(Some(3));
     assert!(matches!(chip.finish(), Stop::Fault(_)));
     let symbols = chip.firmware.symbols();

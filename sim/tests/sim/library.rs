@@ -11,7 +11,11 @@ use crate::rig::{Chip, pin};
 
 /// Copies PD2 to PB5, and counts the turns of its loop.
 fn follower() -> Chip {
-    Chip::program("atmega328p", "sbi io_DDRB,5 | 1: inc r16 | in r0,io_PIND | bst r0,2 | bld r0,5 | out io_PORTB,r0 | rjmp 1b", &[])
+    Chip::program(
+        "atmega328p",
+        "sbi io_DDRB,5 | 1: inc r16 | in r0,io_PIND | bst r0,2 | bld r0,5 | out io_PORTB,r0 | rjmp 1b",
+        &[],
+    )
 }
 
 #[test]

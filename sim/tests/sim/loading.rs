@@ -7,7 +7,10 @@ use crate::rig::link;
 const HEX: &str = ":0600000087E0F894FFCF39\n:00000001FF\n";
 
 fn elf(part: &str, more: &str) -> Vec<u8> {
-    link(Device::named(part).unwrap(), &format!(".text\n.global main\nmain: lds r24,value\nclr r25\nret\n.data\nvalue: .byte 9\n{more}"))
+    link(
+        Device::named(part).unwrap(),
+        &format!(".text\n.global main\nmain: lds r24,value\nclr r25\nret\n.data\nvalue: .byte 9\n{more}"),
+    )
 }
 
 fn complaint(file: &[u8]) -> String {
@@ -46,7 +49,9 @@ fn each_flaw_is_named() {
     ] {
         assert!(complaint(&file).contains(cause), "{:?} lacks {cause:?}", complaint(&file));
     }
-    let on = |part, file: &[u8]| Machine::new(Device::named(part).unwrap(), &Firmware::parse(file).unwrap()).err().unwrap().to_string();
+    let on = |part, file: &[u8]| {
+        Machine::new(Device::named(part).unwrap(), &Firmware::parse(file).unwrap()).err().unwrap().to_string()
+    };
     assert!(on("atmega328p", &elf("atmega2560", ".zero 3000")).contains("bytes of RAM, and the part has 2048"));
     assert!(on("atmega2560", &sound).contains("outside the RAM of atmega2560"));
     assert!(on("attiny10", HEX.as_bytes()).contains("16-register core"));

@@ -22,7 +22,13 @@ fn state(machine: &Machine) -> impl PartialEq + std::fmt::Debug {
 }
 
 /// Runs both engines in slices of random length. After a stop, and now and then, both are sent on from a random place.
-fn compare_engines(label: &str, device: Device, flash: &[u8], places: std::ops::Range<i32>, random: &mut Rng) -> Machine {
+fn compare_engines(
+    label: &str,
+    device: Device,
+    flash: &[u8],
+    places: std::ops::Range<i32>,
+    random: &mut Rng,
+) -> Machine {
     let jit = if random.u8(..4) == 0 { Engine::Jit } else { Engine::EagerJit };
     let mut machines = [Engine::Interpreter, jit].map(|engine| {
         let mut machine = Machine::new(device, &Firmware::from_flash(flash)).unwrap();
@@ -69,7 +75,10 @@ fn engines_agree_on_streams_with_interrupts_and_self_programming() {
         reprogrammed += u32::from(machine.flash() != flash);
         instructions += machine.instructions();
     }
-    assert!(interrupted >= 20 && reprogrammed >= 3 && instructions > 1_000_000, "{interrupted} {reprogrammed} {instructions}");
+    assert!(
+        interrupted >= 20 && reprogrammed >= 3 && instructions > 1_000_000,
+        "{interrupted} {reprogrammed} {instructions}"
+    );
 }
 
 #[test]
@@ -119,7 +128,14 @@ fn pure_streams_match_simavr() {
         assert_eq!(machine.run(100_000), Stop::EndlessLoop, "seed {seed}");
 
         let bytes = machine.registers().iter().chain(machine.ram(device.ram_start)).map(|byte| format!("{byte:02x}"));
-        let ours = format!("{} {} {} {} {}\n", machine.cycles(), machine.pc(), machine.sreg(), machine.stack_pointer(), String::from_iter(bytes));
+        let ours = format!(
+            "{} {} {} {} {}\n",
+            machine.cycles(),
+            machine.pc(),
+            machine.sreg(),
+            machine.stack_pointer(),
+            String::from_iter(bytes)
+        );
         let arguments = [device.name.into(), machine.instructions().to_string(), device.ram_start.to_string()];
         let theirs = tool(Command::new(&referee).arg(&image).args(arguments));
         assert!(ours == theirs, "seed {seed}:\n{}\n{}", &ours[..100], &theirs[..100]);

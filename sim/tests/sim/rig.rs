@@ -47,11 +47,14 @@ impl Chip {
     /// A register's name stands for its data address, and with `io_` before it for its I/O address.
     pub fn program(part: &str, source: &str, handlers: &[(u8, &str)]) -> Chip {
         let device = Device::named(part).unwrap();
-        let handlers = handlers.iter().map(|(vector, body)| format!(".global __vector_{vector}\n__vector_{vector}:\n{body}\n"));
-        let mut text = format!(".text\n.global main\nmain:\n{source}\nclr r25\nrjmp _exit\n{}", String::from_iter(handlers));
+        let handlers =
+            handlers.iter().map(|(vector, body)| format!(".global __vector_{vector}\n__vector_{vector}:\n{body}\n"));
+        let mut text =
+            format!(".text\n.global main\nmain:\n{source}\nclr r25\nrjmp _exit\n{}", String::from_iter(handlers));
         let names = Machine::new(device, &Firmware::from_flash(&[0, 0])).unwrap();
         let words = text.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| word.len() > 2);
-        let registers: std::collections::BTreeMap<_, _> = words.filter_map(|word| Some((word.to_owned(), names.register_address(word)?))).collect();
+        let registers: std::collections::BTreeMap<_, _> =
+            words.filter_map(|word| Some((word.to_owned(), names.register_address(word)?))).collect();
         for (name, address) in registers {
             text = format!(".set {name}, {address}\n.set io_{name}, {}\n{text}", address - device.io_offset());
         }
@@ -122,7 +125,8 @@ impl Chip {
         self.take_pin_changes();
         self.wait(cycles);
         let edges = self.edges(name);
-        let [.., (rise, _), (fall, _), (next, _)] = edges[..=edges.iter().rposition(|edge| edge.1).expect("no edge")] else {
+        let [.., (rise, _), (fall, _), (next, _)] = edges[..=edges.iter().rposition(|edge| edge.1).expect("no edge")]
+        else {
             panic!("{name} has only the edges {edges:?}")
         };
         (fall - rise, next - rise)

@@ -59,13 +59,15 @@ impl Stream<'_> {
         match self.random.u8(..if self.is_pure { 80 } else { 100 }) {
             0..28 => self.any(&[Kind::Compute]),
             28..38 => {
-                let chains = [(Add, Adc), (Sub, Sbc), (Cp, Cpc), (Lsr, Ror), (Asr, Ror), (Subi, Sbci), (Cpi, Cpc), (Com, Adc)];
+                let chains =
+                    [(Add, Adc), (Sub, Sbc), (Cp, Cpc), (Lsr, Ror), (Asr, Ror), (Subi, Sbci), (Cpi, Cpc), (Com, Adc)];
                 let (first, rest) = self.random.choice(chains).unwrap();
                 self.with_operands(first);
                 (0..self.random.u8(1..4)).for_each(|_| self.with_operands(rest));
             }
             38..44 => {
-                let (register, value) = (self.random.u8(16..26), self.random.choice([0, 0, 1, 0x7f, 0x80, 0xff]).unwrap());
+                let (register, value) =
+                    (self.random.u8(16..26), self.random.choice([0, 0, 1, 0x7f, 0x80, 0xff]).unwrap());
                 self.emit(Ldi, register, 0, value);
             }
             44..54 => {
@@ -81,7 +83,8 @@ impl Stream<'_> {
                 [Push, Pop].into_iter().for_each(|mnemonic| (0..count).for_each(|_| self.with_operands(mnemonic)));
             }
             73..76 => {
-                let target = SUBROUTINES + SUBROUTINE_WORDS * self.random.i32(0..(START - SUBROUTINES) / SUBROUTINE_WORDS);
+                let target =
+                    SUBROUTINES + SUBROUTINE_WORDS * self.random.i32(0..(START - SUBROUTINES) / SUBROUTINE_WORDS);
                 self.jump(Rcall, target);
             }
             76..78 => self.any(&[Kind::LoadFlash]),
@@ -156,7 +159,9 @@ impl Stream<'_> {
         use Mnemonic::*;
         let is_impure = |mnemonic| matches!(mnemonic, Sbic | Sbis | Elpm | ElpmZ | ElpmZInc);
         let is_fit = |mnemonic: &Mnemonic| {
-            kinds.contains(&mnemonic.kind()) && mnemonic.is_available(&self.device) && !(self.is_pure && is_impure(*mnemonic))
+            kinds.contains(&mnemonic.kind())
+                && mnemonic.is_available(&self.device)
+                && !(self.is_pure && is_impure(*mnemonic))
         };
         let choices: Vec<_> = Mnemonic::ALL.iter().copied().filter(is_fit).collect();
         let mnemonic = self.random.choice(choices).unwrap();
@@ -174,7 +179,9 @@ impl Stream<'_> {
         // simavr 1.6 takes `adiw` and `sbiw` for two words when it skips them, if their constant ends in 12 to 15.
         let k = if self.is_pure && matches!(mnemonic, Mnemonic::Adiw | Mnemonic::Sbiw) { k & !4 } else { k };
         let candidates = [d, d & !1, 16 + d % 10, 16 + d % 8, 24, 0].into_iter().flat_map(|d| {
-            [r, r & !1, 16 | r, 16 + r % 8, r % 8, 0].into_iter().flat_map(move |r| [k, k % 64, k % 32, k % 16, 0].map(|k| (d, r, k)))
+            [r, r & !1, 16 | r, 16 + r % 8, r % 8, 0]
+                .into_iter()
+                .flat_map(move |r| [k, k % 64, k % 32, k % 16, 0].map(|k| (d, r, k)))
         });
         let mut encodings = candidates.filter_map(|(d, r, k)| Instruction::new(mnemonic, d, r, k).encode().ok());
         self.code.extend_from_slice(&encodings.next().unwrap());

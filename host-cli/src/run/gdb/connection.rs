@@ -10,6 +10,8 @@ const INTERRUPT: u8 = 3;
 
 pub struct Connection {
     stream: BufReader<TcpStream>,
+    /// Ctrl-C has come while an acknowledgement was awaited.
+    was_interrupted: bool,
 }
 
 fn checksum(text: &[u8]) -> String {
@@ -23,7 +25,7 @@ impl Connection {
         writeln!(io::stderr(), "waiting for gdb: target remote {}", listener.local_addr()?)?;
         let (stream, _) = listener.accept()?;
         stream.set_nodelay(true)?;
-        Ok(Connection { stream: BufReader::new(stream) })
+        Ok(Connection { stream: BufReader::new(stream), was_interrupted: false })
     }
 
     /// The next sound packet, or `None` once gdb has gone.
@@ -43,12 +45,20 @@ impl Connection {
         }
     }
 
+    /// Sends a packet, and waits until gdb has acknowledged it or has gone.
     pub fn send(&mut self, text: &str) -> io::Result<()> {
-        self.stream.get_mut().write_all(format!("${text}#{}", checksum(text.as_bytes())).as_bytes())
+        self.stream.get_mut().write_all(format!("${text}#{}", checksum(text.as_bytes())).as_bytes())?;
+        let mut before = Vec::new();
+        self.stream.by_ref().take(LONGEST_PACKET).read_until(b'+', &mut before)?;
+        self.was_interrupted |= before.contains(&INTERRUPT);
+        Ok(())
     }
 
     /// Whether gdb wants the firmware stopped, or has gone. It does not wait.
     pub fn is_interrupted(&mut self) -> io::Result<bool> {
+        if std::mem::take(&mut self.was_interrupted) {
+            return Ok(true);
+        }
         self.stream.get_ref().set_nonblocking(true)?;
         let mut bytes = [0; 16];
         let read = self.stream.read(&mut bytes);

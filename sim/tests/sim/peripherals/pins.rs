@@ -45,9 +45,11 @@ fn a_low_level_interrupts_for_as_long_as_it_lasts() {
 
 #[test]
 fn only_enabled_pins_set_their_groups_flag() {
-    for (part, masks, name, flags, flag) in
-        [(MEGA, "PCMSK1", "PC1", "PCIFR", 2), (TINY, "PCMSK", "PB1", "GIFR", 0x20), ("atmega2560", "PCMSK1", "PJ0", "PCIFR", 2)]
-    {
+    for (part, masks, name, flags, flag) in [
+        (MEGA, "PCMSK1", "PC1", "PCIFR", 2),
+        (TINY, "PCMSK", "PB1", "GIFR", 0x20),
+        ("atmega2560", "PCMSK1", "PJ0", "PCIFR", 2),
+    ] {
         let mut chip = Chip::idle(part);
         chip.drive(name, true);
         chip.set(&[(masks, 2)]);

@@ -10,7 +10,8 @@ fn an_eeprom_write_needs_its_unlock_and_takes_its_time() {
     chip.wait(5);
     chip.set(&[("EECR", 0x02)]);
     assert_eq!((chip.get("EECR"), chip.eeprom()[5]), (0, 0xff));
-    for (mode, data, cycles, cell) in [(0x00, 0x5a, 54_400, 0x5a), (0x20, 0x0f, 28_800, 0x0a), (0x10, 0, 28_800, 0xff)] {
+    for (mode, data, cycles, cell) in [(0x00, 0x5a, 54_400, 0x5a), (0x20, 0x0f, 28_800, 0x0a), (0x10, 0, 28_800, 0xff)]
+    {
         chip.set(&[("EEDR", data), ("EECR", mode | 0x04), ("EECR", mode | 0x06)]);
         chip.wait(cycles - 1);
         assert_eq!(chip.get("EECR") & 2, 2);
@@ -21,7 +22,8 @@ fn an_eeprom_write_needs_its_unlock_and_takes_its_time() {
 
 #[test]
 fn an_eeprom_read_halts_the_cpu_and_readiness_interrupts() {
-    let source = "out io_GPIOR0,r1 | sbi io_EECR,0 | out io_GPIOR0,r1 | in r16,io_EEDR | sbi io_EECR,3 | sei | nop | nop";
+    let source =
+        "out io_GPIOR0,r1 | sbi io_EECR,0 | out io_GPIOR0,r1 | in r16,io_EEDR | sbi io_EECR,3 | sei | nop | nop";
     for (part, vector) in [(MEGA, 22), (TINY, 6)] {
         let mut chip = Chip::program(part, source, &[(vector, "ldi r17,1 | cbi io_EECR,3 | reti")]);
         chip.eeprom_mut()[0] = 77;
@@ -55,7 +57,9 @@ fn the_watchdog_changes_only_within_its_four_cycles_and_wdr_restarts_it() {
 #[test]
 fn firmware_rewrites_a_routine_that_it_has_run() {
     let command = |bits| format!("ldi r20,{bits} | out io_SPMCSR,r20 | spm");
-    let fill = |word: u16| format!("ldi r20,{} | mov r0,r20 | ldi r20,{} | mov r1,r20 | {}", word & 255, word >> 8, command(1));
+    let fill = |word: u16| {
+        format!("ldi r20,{} | mov r0,r20 | ldi r20,{} | mov r1,r20 | {}", word & 255, word >> 8, command(1))
+    };
     // `ldi r18,2` and `ret` replace `ldi r18,1` and `ret`.
     let source = format!(
         "rcall page | mov r16,r18 | ldi r30,lo8(page) | ldi r31,hi8(page) | {} | {} | adiw r30,2 | {} | {} | rcall page | mov r17,r18",
@@ -74,7 +78,8 @@ fn spm_works_only_from_the_boot_section_which_runs_on_meanwhile() {
     // ldi r16, 3; out SPMCSR, r16; spm; in r17, SPMCSR; cli; rjmp .-2. Z is zero, so this erases the first page.
     let erase = [0x03, 0xe0, 0x07, 0xbf, 0xe8, 0x95, 0x17, 0xb7, 0xf8, 0x94, 0xff, 0xcf];
     for (address, control, first, warnings) in [(0x7000, 0x43, 0xff, 0), (0x6000, 0x03, 0, 1)] {
-        let mut machine = Machine::new(Device::default(), &Firmware::from_flash(&[vec![0; address], erase.into()].concat())).unwrap();
+        let mut machine =
+            Machine::new(Device::default(), &Firmware::from_flash(&[vec![0; address], erase.into()].concat())).unwrap();
         machine.set_pc(address as u32);
         assert_eq!(machine.run(100), Stop::Exited(0));
         assert_eq!((machine.registers()[17], machine.flash()[0], machine.warnings().len()), (control, first, warnings));
@@ -85,7 +90,8 @@ fn spm_works_only_from_the_boot_section_which_runs_on_meanwhile() {
 fn lpm_reads_the_signature_and_the_vectors_can_move() {
     let source = "ldi r30,2 | ldi r31,0 | ldi r20,0x21 | out io_SPMCSR,r20 | lpm r16,Z";
     assert_eq!(Chip::program(MEGA, source, &[]).results(), [0x95]);
-    let mut chip = Chip::program(MEGA, "ldi r20,1 | out io_MCUCR,r20 | ldi r20,2 | out io_MCUCR,r20 | sei | nop | nop", &[]);
+    let mut chip =
+        Chip::program(MEGA, "ldi r20,1 | out io_MCUCR,r20 | ldi r20,2 | out io_MCUCR,r20 | sei | nop | nop", &[]);
     chip.interrupt_constantly(Some(2));
     assert_eq!(chip.finish(), Stop::Fault(whittle_sim::FaultKind::BadJump { target: 0x7008 }));
 }

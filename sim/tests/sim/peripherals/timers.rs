@@ -3,7 +3,8 @@ use crate::rig::{Chip, pin};
 
 #[test]
 fn a_timer_starts_as_the_writing_instruction_ends() {
-    let source = "ldi r20,1 | sts TCCR2B,r20 | sts TCCR2B,r1 | lds r16,TCNT2 | sts TCNT2,r1 | sts TCCR2B,r20 | lds r17,TCNT2";
+    let source =
+        "ldi r20,1 | sts TCCR2B,r20 | sts TCCR2B,r1 | lds r16,TCNT2 | sts TCNT2,r1 | sts TCCR2B,r20 | lds r17,TCNT2";
     assert_eq!(Chip::program(MEGA, source, &[]).results(), [2, 1]);
 }
 
@@ -50,7 +51,9 @@ fn every_mode_gives_the_wave_of_its_formula() {
 
 #[test]
 fn extreme_duty_cycles_follow_the_datasheet() {
-    for (mode, value, edges, level) in [(0x83, 255, 1, true), (0x81, 255, 1, true), (0x81, 0, 0, false), (0x83, 0, 8, false)] {
+    for (mode, value, edges, level) in
+        [(0x83, 255, 1, true), (0x81, 255, 1, true), (0x81, 0, 0, false), (0x83, 0, 8, false)]
+    {
         let mut chip = Chip::idle(MEGA);
         chip.set(&[("DDRD", 0x40), ("OCR0A", value), ("TCCR0A", mode), ("TCCR0B", 1)]);
         chip.wait(1100);
@@ -144,7 +147,15 @@ fn the_high_speed_timers_run_from_the_pll() {
     assert_eq!(chip.wave("PB1", 2000), (20, 100));
 
     let mut chip = Chip::idle("atmega32u4");
-    chip.set(&[("DDRC", 0x80), ("TC4H", 3), ("OCR4C", 232), ("TC4H", 1), ("OCR4A", 44), ("TCCR4A", 0x82), ("TCCR4B", 1)]);
+    chip.set(&[
+        ("DDRC", 0x80),
+        ("TC4H", 3),
+        ("OCR4C", 232),
+        ("TC4H", 1),
+        ("OCR4A", 44),
+        ("TCCR4A", 0x82),
+        ("TCCR4B", 1),
+    ]);
     assert_eq!(chip.wave("PC7", 5000), (301, 1001));
     chip.set(&[("TCCR4D", 1)]);
     assert_eq!(chip.wave("PC7", 9000), (600, 2000));
@@ -169,7 +180,16 @@ fn tca_makes_waves_whole_and_split() {
     assert_eq!((chip.wave("PA0", 9000), chip.get("a06")), ((200, 2000), 0));
 
     let mut chip = Chip::idle(XT);
-    chip.set(&[("420", 0xff), ("5e4", 1), ("a03", 1), ("a26", 99), ("a28", 30), ("a29", 64), ("a01", 0x11), ("a00", 1)]);
+    chip.set(&[
+        ("420", 0xff),
+        ("5e4", 1),
+        ("a03", 1),
+        ("a26", 99),
+        ("a28", 30),
+        ("a29", 64),
+        ("a01", 0x11),
+        ("a00", 1),
+    ]);
     assert_eq!((chip.wave("PB0", 1000), chip.wave("PB3", 1000)), ((30, 100), (64, 256)));
 }
 
