@@ -82,7 +82,7 @@ impl Chip {
 
         let mut slot = vector;
         let cycles = if self.device.core() == Core::Classic {
-            self.cpu.progress.sreg &= !flag::I;
+            self.cpu.progress.sreg.set(flag::I, false);
             4
         } else {
             let is_high = vector == self.high_priority_vector();
@@ -105,7 +105,7 @@ impl Chip {
     /// What `reti` does besides returning. One more instruction always runs before the next interrupt.
     pub fn leave_interrupt(&mut self, now: &mut Progress) {
         if self.device.core() == Core::Classic {
-            now.sreg |= flag::I;
+            now.sreg.set(flag::I, true);
         } else {
             let serving = &mut self.cpu.data[self.interrupt_status()];
             *serving &= if *serving & SERVING_HIGH != 0 { !SERVING_HIGH } else { !SERVING_NORMAL };

@@ -107,7 +107,7 @@ impl Chip {
             self.cpu.data[FLASH_MAP] = 0x30;
         }
         self.cpu.stack.reset();
-        (self.cpu.progress.pc, self.cpu.progress.sreg) = (self.reset_vector, 0);
+        (self.cpu.progress.pc, self.cpu.progress.sreg) = (self.reset_vector, 0.into());
         self.interrupts.reset();
         self.rebuild_peripherals();
     }

@@ -1,7 +1,6 @@
 //! Going to sleep and waking up. A sleeping chip costs nothing to simulate: time jumps to the next event.
 
 use whittle_core::target::avr::device::Core;
-use whittle_core::target::avr::isa::flag;
 
 use super::Chip;
 use crate::peripherals::Notice;
@@ -31,7 +30,7 @@ impl Chip {
                 _ => SleepMode::PowerDown,
             })
         });
-        self.bus.slept_with_interrupts_off = self.cpu.progress.sreg & flag::I == 0;
+        self.bus.slept_with_interrupts_off = !self.cpu.progress.interrupts_enabled();
         if let Some(mode) = mode {
             self.set_sleep(Some(mode), end);
             self.announce(Notice::Sleeping(mode), end);

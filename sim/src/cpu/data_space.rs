@@ -118,7 +118,7 @@ impl Chip {
     pub(super) fn input<const FULL: bool>(&mut self, now: &Progress, port: u8, end: u64) -> Outcome<u8> {
         match port.into() {
             _ if FULL => self.read(now, self.io_address(port), end),
-            SREG => Ok(now.sreg),
+            SREG => Ok(now.sreg.bits()),
             SPL => Ok(self.cpu.stack.pointer as u8),
             SPH if !self.device.has_8_bit_stack_pointer() => Ok((self.cpu.stack.pointer >> 8) as u8),
             _ => Err(Pause::Slow),
@@ -138,7 +138,7 @@ impl Chip {
         if self.place(address) == Place::Io {
             return Ok(self.read_register(address, end - 1));
         }
-        self.peek(address, now.sreg).ok_or_else(|| self.fail(FaultKind::BadRead { address }))
+        self.peek(address, now.sreg.bits()).ok_or_else(|| self.fail(FaultKind::BadRead { address }))
     }
 
     /// Writes anywhere in the data space, for an instruction that ends at cycle `end`.
@@ -169,13 +169,13 @@ impl Chip {
     /// After the I flag is set, one more instruction runs before any interrupt.
     #[inline(always)]
     pub(super) fn set_sreg<const FULL: bool>(&mut self, now: &mut Progress, value: u8) -> Outcome {
-        if value & !now.sreg & flag::I != 0 {
+        if value & !now.sreg.bits() & flag::I != 0 {
             if !FULL && self.cpu.interrupt_waiting {
                 return Err(Pause::Slow);
             }
             self.cpu.interrupts_held_until = now.instructions + 2;
         }
-        now.sreg = value;
+        now.sreg = value.into();
         Ok(())
     }
 

@@ -87,7 +87,7 @@ impl Flash {
 
     #[inline(always)]
     pub fn words(&self) -> u32 {
-        self.operations.len() as u32
+        self.bytes.len() as u32 / 2
     }
 
     pub fn instruction(&self, pc: u32) -> Option<Instruction> {

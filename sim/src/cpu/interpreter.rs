@@ -4,11 +4,10 @@
 //! registers and RAM and calls nothing; when an instruction needs more, it gives up before changing anything. The *full*
 //! copy then runs that one instruction, with peripherals and faults. Translated code gives up in the same way.
 
-use whittle_core::target::avr::isa::flag::{C, I, T};
+use whittle_core::target::avr::isa::flag::{I, T};
 use whittle_core::target::avr::isa::{EIND, Mnemonic, RAMPZ, Step};
 
 use super::Progress;
-use super::arithmetic::{add, add_to_word, continue_subtraction, logic, multiply, shift_right, subtract};
 use super::flash::Operation;
 use crate::FaultKind;
 use crate::chip::Chip;
@@ -37,16 +36,18 @@ impl Chip {
     /// Runs until the cycle count reaches `deadline`. With `BLOCK`, also pauses after each jump.
     pub fn interpret<const BLOCK: bool>(&mut self, deadline: u64) -> Outcome {
         let mut now = self.cpu.progress;
+        // Out of the chip, the table is known not to change, so each instruction loads only the operands that it uses.
+        let operations = std::mem::take(&mut self.flash.operations);
         let outcome = loop {
             if now.cycles >= deadline {
                 break Ok(());
             }
-            let Some(&operation) = self.flash.operations.get(now.pc as usize) else { break Err(Pause::Slow) };
+            let Some(operation) = operations.get(now.pc as usize) else { break Err(Pause::Slow) };
             if let Err(pause) = self.execute::<false, BLOCK>(operation, &mut now) {
                 break Err(pause);
             }
         };
-        self.cpu.progress = now;
+        (self.cpu.progress, self.flash.operations) = (now, operations);
         outcome
     }
 
@@ -54,14 +55,14 @@ impl Chip {
     pub fn execute_fully(&mut self) -> Outcome {
         let mut now = self.cpu.progress;
         let operation = self.flash.operation(now.pc).map_err(|kind| self.fail(kind))?;
-        let outcome = self.execute::<true, false>(operation, &mut now);
+        let outcome = self.execute::<true, false>(&operation, &mut now);
         now.cycles += std::mem::take(&mut self.bus.shared.stall);
         self.cpu.progress = now;
         outcome
     }
 
     #[inline(always)]
-    fn execute<const FULL: bool, const BLOCK: bool>(&mut self, operation: Operation, now: &mut Progress) -> Outcome {
+    fn execute<const FULL: bool, const BLOCK: bool>(&mut self, operation: &Operation, now: &mut Progress) -> Outcome {
         use Mnemonic::*;
         let Operation { mnemonic, d, r, k, .. } = operation;
         let cycles = u64::from(operation.cycles);
@@ -69,7 +70,7 @@ impl Chip {
 
         macro_rules! register {
             ($number:expr) => {
-                self.cpu.registers[usize::from($number & 31)]
+                self.cpu.registers[usize::from(*$number & 31)]
             };
         }
         macro_rules! jump {
@@ -88,14 +89,14 @@ impl Chip {
         macro_rules! branch_if {
             ($condition:expr) => {
                 if $condition {
-                    jump!(k, 1, operation.closes_idle_loop())
+                    jump!(*k, 1, operation.closes_idle_loop())
                 }
             };
         }
         macro_rules! skip_if {
             ($condition:expr) => {
                 if $condition {
-                    jump!(now.pc + 1 + k, u64::from(k), false)
+                    jump!(now.pc + 1 + *k, u64::from(*k), false)
                 }
             };
         }
@@ -109,7 +110,7 @@ impl Chip {
         macro_rules! product {
             ($left:ty, $right:ty, $shift:expr) => {{
                 let (left, right) = (register!(d) as $left, register!(r) as $right);
-                self.cpu.set_pair(0, multiply(&mut now.sreg, left.into(), right.into(), $shift));
+                self.cpu.set_pair(0, now.sreg.multiply(left.into(), right.into(), $shift));
             }};
         }
         macro_rules! indirect {
@@ -118,40 +119,37 @@ impl Chip {
             };
         }
 
-        let Some(mnemonic) = mnemonic else { return Err(Pause::Slow) };
+        let Some(mnemonic) = *mnemonic else { return Err(Pause::Slow) };
         let sreg = &mut now.sreg;
         match mnemonic {
             Nop | Break => {}
             Mov => register!(d) = register!(r),
-            Movw => self.cpu.set_pair(d, self.cpu.pair(r)),
-            Ldi => register!(d) = k as u8,
-            Add => register!(d) = add(sreg, register!(d), register!(r), 0),
-            Adc => register!(d) = add(sreg, register!(d), register!(r), *sreg & C),
-            Sub => register!(d) = subtract(sreg, register!(d), register!(r), 0),
-            Subi => register!(d) = subtract(sreg, register!(d), k as u8, 0),
-            Sbc => register!(d) = continue_subtraction(sreg, register!(d), register!(r)),
-            Sbci => register!(d) = continue_subtraction(sreg, register!(d), k as u8),
-            Cp => _ = subtract(sreg, register!(d), register!(r), 0),
-            Cpi => _ = subtract(sreg, register!(d), k as u8, 0),
-            Cpc => _ = continue_subtraction(sreg, register!(d), register!(r)),
-            Neg => register!(d) = subtract(sreg, 0, register!(d), 0),
-            And => register!(d) = logic(sreg, register!(d) & register!(r), false),
-            Andi => register!(d) = logic(sreg, register!(d) & k as u8, false),
-            Or => register!(d) = logic(sreg, register!(d) | register!(r), false),
-            Ori => register!(d) = logic(sreg, register!(d) | k as u8, false),
-            Eor => register!(d) = logic(sreg, register!(d) ^ register!(r), false),
-            Inc => register!(d) = logic(sreg, register!(d).wrapping_add(1), register!(d) == 0x7f),
-            Dec => register!(d) = logic(sreg, register!(d).wrapping_sub(1), register!(d) == 0x80),
-            Com => {
-                *sreg |= C;
-                register!(d) = logic(sreg, !register!(d), false);
-            }
+            Movw => self.cpu.set_pair(*d, self.cpu.pair(*r)),
+            Ldi => register!(d) = *k as u8,
+            Add => register!(d) = sreg.add(register!(d), register!(r), 0),
+            Adc => register!(d) = sreg.add(register!(d), register!(r), sreg.carry()),
+            Sub => register!(d) = sreg.subtract(register!(d), register!(r), 0),
+            Subi => register!(d) = sreg.subtract(register!(d), *k as u8, 0),
+            Sbc => register!(d) = sreg.continue_subtraction(register!(d), register!(r)),
+            Sbci => register!(d) = sreg.continue_subtraction(register!(d), *k as u8),
+            Cp => _ = sreg.subtract(register!(d), register!(r), 0),
+            Cpi => _ = sreg.subtract(register!(d), *k as u8, 0),
+            Cpc => _ = sreg.continue_subtraction(register!(d), register!(r)),
+            Neg => register!(d) = sreg.subtract(0, register!(d), 0),
+            And => register!(d) = sreg.logic(register!(d) & register!(r), false),
+            Andi => register!(d) = sreg.logic(register!(d) & *k as u8, false),
+            Or => register!(d) = sreg.logic(register!(d) | register!(r), false),
+            Ori => register!(d) = sreg.logic(register!(d) | *k as u8, false),
+            Eor => register!(d) = sreg.logic(register!(d) ^ register!(r), false),
+            Inc => register!(d) = sreg.logic(register!(d).wrapping_add(1), register!(d) == 0x7f),
+            Dec => register!(d) = sreg.logic(register!(d).wrapping_sub(1), register!(d) == 0x80),
+            Com => register!(d) = sreg.complement(register!(d)),
             Swap => register!(d) = register!(d).rotate_left(4),
-            Asr => register!(d) = shift_right(sreg, register!(d), register!(d) & 0x80),
-            Lsr => register!(d) = shift_right(sreg, register!(d), 0),
-            Ror => register!(d) = shift_right(sreg, register!(d), *sreg << 7),
-            Adiw => self.cpu.set_pair(d, add_to_word(sreg, self.cpu.pair(d), k as i32)),
-            Sbiw => self.cpu.set_pair(d, add_to_word(sreg, self.cpu.pair(d), -(k as i32))),
+            Asr => register!(d) = sreg.shift_right(register!(d), register!(d) & 0x80),
+            Lsr => register!(d) = sreg.shift_right(register!(d), 0),
+            Ror => register!(d) = sreg.shift_right(register!(d), sreg.carry() << 7),
+            Adiw => self.cpu.set_pair(*d, sreg.add_to_word(self.cpu.pair(*d), *k as i32)),
+            Sbiw => self.cpu.set_pair(*d, sreg.add_to_word(self.cpu.pair(*d), -(*k as i32))),
             Mul => product!(u8, u8, 0),
             Muls => product!(i8, i8, 0),
             Mulsu => product!(i8, u8, 0),
@@ -159,11 +157,11 @@ impl Chip {
             Fmuls => product!(i8, i8, 1),
             Fmulsu => product!(i8, u8, 1),
 
-            Bld => register!(d) = register!(d) & !r | if *sreg & T != 0 { r } else { 0 },
-            Bst => *sreg = *sreg & !T | if register!(d) & r != 0 { T } else { 0 },
-            Bclr => *sreg &= !r,
-            Bset if r == I => self.set_sreg::<FULL>(now, now.sreg | I)?,
-            Bset => *sreg |= r,
+            Bld => register!(d) = register!(d) & !*r | if sreg.has(T) { *r } else { 0 },
+            Bst => sreg.set(T, register!(d) & *r != 0),
+            Bclr => sreg.set(*r, false),
+            Bset if *r == I => self.set_sreg::<FULL>(now, now.sreg.bits() | I)?,
+            Bset => sreg.set(*r, true),
 
             LdX => indirect!(load_through, X, Stay),
             LdXInc => indirect!(load_through, X, Increment),
@@ -184,12 +182,12 @@ impl Chip {
             StZInc => indirect!(store_through, Z, Increment),
             StZDec => indirect!(store_through, Z, Decrement),
             Lds => {
-                register!(d) = self.load::<FULL>(now, k as u16, cycles)?;
+                register!(d) = self.load::<FULL>(now, *k as u16, cycles)?;
                 now.advance(2, cycles);
                 return Ok(());
             }
             Sts => {
-                self.store::<FULL>(now, k as u16, register!(d), cycles)?;
+                self.store::<FULL>(now, *k as u16, register!(d), cycles)?;
                 now.advance(2, cycles);
                 return Ok(());
             }
@@ -213,22 +211,22 @@ impl Chip {
                 }
                 register!(d) = value;
             }
-            In => register!(d) = self.input::<FULL>(now, k as u8, end)?,
-            Out => self.output::<FULL>(now, k as u8, register!(d), end)?,
+            In => register!(d) = self.input::<FULL>(now, *k as u8, end)?,
+            Out => self.output::<FULL>(now, *k as u8, register!(d), end)?,
 
             Cpse => skip_if!(register!(d) == register!(r)),
-            Sbrc => skip_if!(register!(d) & r == 0),
-            Sbrs => skip_if!(register!(d) & r != 0),
-            Sbic => skip_if!(self.input::<FULL>(now, d, end)? & r == 0),
-            Sbis => skip_if!(self.input::<FULL>(now, d, end)? & r != 0),
-            Brbs => branch_if!(*sreg & r != 0),
-            Brbc => branch_if!(*sreg & r == 0),
-            Rjmp => jump!(k, 0, operation.closes_idle_loop()),
-            Jmp => jump!(self.code_address::<FULL>(k)?, 0, false),
+            Sbrc => skip_if!(register!(d) & *r == 0),
+            Sbrs => skip_if!(register!(d) & *r != 0),
+            Sbic => skip_if!(self.input::<FULL>(now, *d, end)? & *r == 0),
+            Sbis => skip_if!(self.input::<FULL>(now, *d, end)? & *r != 0),
+            Brbs => branch_if!(sreg.has(*r)),
+            Brbc => branch_if!(!sreg.has(*r)),
+            Rjmp => jump!(*k, 0, operation.closes_idle_loop()),
+            Jmp => jump!(self.code_address::<FULL>(*k)?, 0, false),
             Ijmp => jump!(self.code_address::<FULL>(self.cpu.pair(Z).into())?, 0, false),
             Eijmp => jump!(self.code_address::<FULL>(self.extended_z(EIND))?, 0, false),
-            Rcall => call!(k, 1),
-            Call => call!(self.code_address::<FULL>(k)?, 2),
+            Rcall => call!(*k, 1),
+            Call => call!(self.code_address::<FULL>(*k)?, 2),
             Icall => call!(self.code_address::<FULL>(self.cpu.pair(Z).into())?, 1),
             Eicall => call!(self.code_address::<FULL>(self.extended_z(EIND))?, 1),
             Ret => jump!(self.pop_address::<FULL>()?, 0, false),
@@ -241,7 +239,7 @@ impl Chip {
                 self.leave_interrupt(now);
                 jump!(target, 0, false)
             }
-            Cbi | Sbi => self.write_register_bit(self.io_address(k as u8), r, mnemonic == Sbi, end),
+            Cbi | Sbi => self.write_register_bit(self.io_address(*k as u8), *r, mnemonic == Sbi, end),
             Xch | Las | Lac | Lat => {
                 let (address, operand) = (self.cpu.pair(Z), register!(d));
                 let old = self.load::<FULL>(now, address, cycles)?;
@@ -271,7 +269,7 @@ impl Chip {
 
     /// The address that an access through `pointer` reaches, and the pointer's next value.
     #[inline(always)]
-    fn aim(&self, operation: Operation, pointer: u8, step: Step) -> (u16, u16) {
+    fn aim(&self, operation: &Operation, pointer: u8, step: Step) -> (u16, u16) {
         let value = self.cpu.pair(pointer);
         match step {
             Step::Stay => (value.wrapping_add(operation.k as u16), value),
@@ -284,7 +282,7 @@ impl Chip {
     fn load_through<const FULL: bool>(
         &mut self,
         now: &mut Progress,
-        op: Operation,
+        op: &Operation,
         pointer: u8,
         step: Step,
     ) -> Outcome {
@@ -302,7 +300,7 @@ impl Chip {
     fn store_through<const FULL: bool>(
         &mut self,
         now: &mut Progress,
-        op: Operation,
+        op: &Operation,
         pointer: u8,
         step: Step,
     ) -> Outcome {

@@ -1,14 +1,15 @@
 //! The processor: its state, its program memory, and the interpreter that defines what each instruction does.
 
-mod arithmetic;
 pub(crate) mod data_space;
 pub(crate) mod flash;
 pub(crate) mod interpreter;
 pub(crate) mod stack;
+mod status;
 
 use whittle_core::target::avr::isa::flag;
 
 use stack::Stack;
+use status::Status;
 
 /// Size of the data space.
 pub(crate) const DATA_BYTES: usize = 0x1_0000;
@@ -19,18 +20,18 @@ pub(crate) const HIDDEN_BYTES: usize = 16;
 pub(crate) type Data = [u8; DATA_BYTES + HIDDEN_BYTES];
 
 /// The state that nearly every instruction changes. The interpreter keeps it in host registers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Progress {
     pub cycles: u64,
     pub instructions: u64,
     /// In words.
     pub pc: u32,
-    pub sreg: u8,
+    pub sreg: Status,
 }
 
 impl Progress {
     pub fn interrupts_enabled(&self) -> bool {
-        self.sreg & flag::I != 0
+        self.sreg.has(flag::I)
     }
 }
 

@@ -155,7 +155,7 @@ impl Cache {
     fn enter(&mut self, chip: &mut Chip, entry: u32, budget: u64) -> Exit {
         let cpu = &mut *chip.cpu;
         let counter = ((budget + 1) << COUNTER_SHIFT) - 1;
-        cpu.frame.load(&cpu.registers, cpu.progress.sreg, counter);
+        cpu.frame.load(&cpu.registers, cpu.progress.sreg.bits(), counter);
         cpu.frame.entries = self.entries.as_ptr().expose_provenance();
         cpu.frame.flash = chip.flash.bytes().as_ptr().expose_provenance();
         let exit = self.buffer.call(self.gateway, cpu, entry);
@@ -163,7 +163,8 @@ impl Cache {
         let spent = counter - cpu.frame.counter;
         cpu.progress.cycles += spent >> COUNTER_SHIFT;
         cpu.progress.instructions += spent & ((1 << COUNTER_SHIFT) - 1);
-        (cpu.registers, cpu.progress.sreg) = cpu.frame.unload();
+        let (registers, sreg) = cpu.frame.unload();
+        (cpu.registers, cpu.progress.sreg) = (registers, sreg.into());
         exit
     }
 }

@@ -61,7 +61,7 @@ impl Probe {
             Verdict::Busy
         } else if now.pc != start.pc {
             Verdict::Undecided
-        } else if (now.sreg, chip.cpu.registers) == (start.sreg, self.registers) {
+        } else if (now.sreg.bits(), chip.cpu.registers) == (start.sreg.bits(), self.registers) {
             let (admits_interrupts, polls) = (self.admits_interrupts, bus.polls != self.polls);
             Verdict::Idle(Turn { cycles: now.cycles - start.cycles, instructions, admits_interrupts, polls })
         } else {

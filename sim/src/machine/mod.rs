@@ -262,12 +262,12 @@ impl Machine {
 
     /// The status register.
     pub fn sreg(&self) -> u8 {
-        self.chip.cpu.progress.sreg
+        self.chip.cpu.progress.sreg.bits()
     }
 
     /// Sets the status register.
     pub fn set_sreg(&mut self, sreg: u8) {
-        self.chip.cpu.progress.sreg = sreg;
+        self.chip.cpu.progress.sreg = sreg.into();
     }
 
     /// The stack pointer.
