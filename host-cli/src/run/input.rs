@@ -39,10 +39,11 @@ impl StandardInput {
         state.bytes.pop_front()
     }
 
-    /// Waits until there is input that the firmware has not been offered. False if there never will be.
-    pub fn wait(&self) -> bool {
+    /// Waits for input that the firmware has not been offered. False if none comes in time.
+    pub fn wait(&self, timeout: Duration) -> bool {
         let mut state = self.lock();
-        let chunk = state.chunks.as_ref().filter(|_| state.bytes.is_empty()).and_then(|chunks| chunks.recv().ok());
+        let chunks = state.chunks.as_ref().filter(|_| state.bytes.is_empty());
+        let chunk = chunks.and_then(|chunks| chunks.recv_timeout(timeout).ok());
         chunk.map(|chunk| state.bytes.extend(chunk)).is_some()
     }
 

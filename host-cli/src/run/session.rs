@@ -73,7 +73,7 @@ impl<'a> Session<'a> {
         loop {
             match self.run_slice(machine, None)? {
                 None => {}
-                Some(Stop::EndlessLoop | Stop::EndlessSleep) if self.input.wait() => self.resume_clock(machine),
+                Some(Stop::EndlessLoop | Stop::EndlessSleep) if self.wait_for_input(machine) => self.resume_clock(machine),
                 Some(stop @ (Stop::EndlessLoop | Stop::EndlessSleep)) => {
                     // Timers go on driving pins, and that may be what the waveform was asked for.
                     while self.waveform.is_some()
@@ -123,6 +123,13 @@ impl<'a> Session<'a> {
         print(&self.log.map(defmt::Decoder::finish).unwrap_or_default())?;
         self.waveform.map_or(Ok(()), |waveform| waveform.finish(machine)).map_err(cannot_write("the waveform"))?;
         Ok(self.profile)
+    }
+
+    /// Waits for as long as a chip would take to reach the cycle limit.
+    fn wait_for_input(&self, machine: &Machine) -> bool {
+        let cycles_left = self.arguments.max_cycles.map(|limit| limit.saturating_sub(machine.cycles()));
+        let timeout = cycles_left.map_or(Duration::MAX, |cycles| Duration::from_secs(cycles) / machine.frequency());
+        machine.awaits_input() && self.input.wait(timeout)
     }
 
     fn slice_cycles(&self, machine: &Machine) -> u64 {

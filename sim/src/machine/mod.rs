@@ -43,6 +43,7 @@ pub struct Machine {
     #[cfg(target_arch = "x86_64")]
     jit: crate::jit::Jit,
     sleep_exits: bool,
+    is_attentive: bool,
 }
 
 /// The whole state of a chip at one cycle. Attached devices and collected output are not part of it.
@@ -74,6 +75,7 @@ impl Machine {
             #[cfg(target_arch = "x86_64")]
             jit: Default::default(),
             sleep_exits: false,
+            is_attentive: false,
         })
     }
 
@@ -147,6 +149,11 @@ impl Machine {
         mut observer: impl FnMut(&mut Machine, Step) -> ControlFlow<()>,
     ) -> Stop {
         self.drive(max_cycles, WhenStuck::Stop, Some(&mut observer))
+    }
+
+    /// After an endless loop or sleep: whether the firmware polls a peripheral or has an interrupt on, so that input may end it.
+    pub fn awaits_input(&self) -> bool {
+        self.is_attentive
     }
 
     /// Pulses the reset pin.

@@ -160,11 +160,11 @@ impl Machine {
     }
 
     /// Whether waiting firmware will wait for ever, given the ways in which it would notice an event.
-    fn nothing_can_happen(&self, admits_interrupts: bool, polls: bool) -> bool {
+    fn nothing_can_happen(&mut self, admits_interrupts: bool, polls: bool) -> bool {
         let (bus, cpu) = (&self.chip.bus, &self.chip.cpu);
-        let would_notice = polls || admits_interrupts && bus.enabled != 0;
+        self.is_attentive = polls || admits_interrupts && bus.enabled != 0;
         !(admits_interrupts && cpu.interrupt_waiting
-            || would_notice && bus.next_event != NEVER
+            || self.is_attentive && bus.next_event != NEVER
             || bus.reset_is_coming(&cpu.data))
     }
 }

@@ -134,6 +134,16 @@ fn standard_input_reaches_the_usart_without_loss() {
 }
 
 #[test]
+fn an_open_and_silent_input_does_not_hide_a_hang_or_outlast_the_limit() {
+    for (body, flags) in [("1: rjmp 1b", ""), ("1: lds r25,0xc0 | sbrs r25,7 | rjmp 1b", " --max-cycles 100000")] {
+        let project = Project::new("silence", &format!("{SERIAL} | 2: dec r0 | brne 2b | {body}"));
+        let mut child = project.command(&format!("whittle run main.s{flags}")).spawn().unwrap();
+        let _kept_open = child.stdin.take();
+        assert_eq!(child.wait().unwrap().code(), Some(124));
+    }
+}
+
+#[test]
 fn a_waveform_goes_on_while_the_firmware_only_waits() {
     let project =
         Project::new("waveform", "sbi 0x0a,6 | ldi r24,0x40 | out 0x24,r24 | ldi r24,1 | out 0x25,r24 | 1: rjmp 1b");
