@@ -73,7 +73,9 @@ impl<'a> Session<'a> {
         loop {
             match self.run_slice(machine, None)? {
                 None => {}
-                Some(Stop::EndlessLoop | Stop::EndlessSleep) if self.wait_for_input(machine) => self.resume_clock(machine),
+                Some(Stop::EndlessLoop | Stop::EndlessSleep) if self.wait_for_input(machine) => {
+                    self.resume_clock(machine)
+                }
                 Some(stop @ (Stop::EndlessLoop | Stop::EndlessSleep)) => {
                     // Timers go on driving pins, and that may be what the waveform was asked for.
                     while self.waveform.is_some()
