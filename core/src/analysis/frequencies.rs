@@ -199,7 +199,7 @@ fn hint(function: &Function<'_>, module: &Module<'_>, block: Block) -> Hint {
     let cold = function.op(last) == Op::Unreachable || calls_cold();
     let Op::Branch(stated) = function.op(last) else { return Hint { cold, ..Hint::default() } };
     // Two numbers are seldom equal. A test of a bit says nothing.
-    const SELDOM: Chance = Chance(96);
+    const SELDOM: Chance = Chance(64);
     let condition = function.operand(last, 0);
     let guessed = match function.op(condition) {
         Op::Compare(_) if function.op(function.operand(condition, 0)) == Op::And => Chance::UNKNOWN,

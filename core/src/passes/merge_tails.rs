@@ -154,7 +154,7 @@ impl Merger<'_, '_> {
         let mut tail = self.start(blocks)?;
         let price = |tail: &Tail| tail.phis().try_fold(0, |sum, values| Some(sum + self.price_of_phi(values)?));
         // The shared block may need a jump of its own.
-        let (mut saved, mut best) = (price(&tail)? - 2, None);
+        let (mut saved, mut best) = (price(&tail)? - 1, None);
         let mut volatile = false;
         while let Some(value) = self.grow(&mut tail) {
             let is_volatile = |value: Value| self.function.op(value).access().is_some_and(|access| access.volatile);
