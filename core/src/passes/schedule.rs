@@ -157,26 +157,25 @@ impl Scheduler<'_, '_> {
     /// The most registers that the block's own values take at once.
     fn peak(&mut self, block: Block) -> u32 {
         let (mut live, mut peak) = (0u32, 0);
-        for change in [-1, 1] {
-            let mut cursor = self.function.first(block);
-            while let Some(value) = cursor {
-                cursor = self.function.next(value);
-                if self.is_offset(value) {
-                    continue;
-                }
-                let is_phi = self.function.op(value) == Op::Phi;
-                if !is_phi {
-                    self.note(value, change);
-                }
-                if change < 0 {
-                    let sources = (0..if is_phi { 0 } else { self.function.operand_count(value) })
-                        .map(|index| self.source(value, index));
-                    let freed: u32 =
-                        sources.filter(|&source| self.later[source] == 0).map(|source| self.registers(source)).sum();
-                    live = (live + self.registers(value)).saturating_sub(freed);
-                    peak = peak.max(live);
-                }
+        let function = &*self.function;
+        let instructions =
+            function.instructions(block).filter(|&value| function.with_constant(value, Op::PtrAdd).is_none());
+        let uses = |user: Value| {
+            (0..if function.op(user) == Op::Phi { 0 } else { function.operand_count(user) })
+                .map(move |index| (user, index))
+        };
+        for value in instructions.clone() {
+            for (user, index) in uses(value) {
+                let source = self.source(user, index);
+                self.later[source] -= 1;
+                live = live.saturating_sub(if self.later[source] == 0 { self.registers(source) } else { 0 });
             }
+            live += self.registers(value);
+            peak = peak.max(live);
+        }
+        for (user, index) in instructions.flat_map(uses) {
+            let source = self.source(user, index);
+            self.later[source] += 1;
         }
         peak
     }

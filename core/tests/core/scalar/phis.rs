@@ -1,6 +1,8 @@
 //! `phi-simplify` on the shapes that it is for, and on its pitfalls.
 
-use super::{on_avr, on_wide};
+use whittle_core::facts::Level;
+
+use super::{AVR, on_avr, on_wide, run};
 
 /// A function in which `%jump` and `%entry` meet.
 fn triangle(returns: &str, in_jump: &str, at_join: &str) -> String {
@@ -111,6 +113,7 @@ fn a_phi_with_several_users_gains_a_sibling_only_for_dear_ones() {
             &format!("%p = phi i32 [7, %jump], [9, %entry]\nstore i32 %p, ptr %P\n%r = {op} i32 %p, 1000"),
         )
     };
-    on_avr(&["phi-simplify"], &text("mul")).has(&[(2, "phi"), (0, "mul"), (1, "7000")]);
-    on_avr(&["phi-simplify"], &text("xor")).has(&[(1, "phi"), (1, "xor")]);
+    let for_speed = |op: &str| run(&text(op), AVR, Level::O2, &["phi-simplify"]);
+    for_speed("mul").has(&[(2, "phi"), (0, "mul"), (1, "7000")]);
+    for_speed("xor").has(&[(1, "phi"), (1, "xor")]);
 }

@@ -179,3 +179,60 @@ fn a_remainder_is_found_again_in_its_low_bits() {
         }";
     on_avr(&["idioms"], text).has(&[(1, "urem i32"), (0, "mul")]);
 }
+
+#[test]
+fn what_both_arms_start_with_is_done_once_but_no_load_passes_a_store() {
+    let text = |first: &str| {
+        let arm = |name: &str, first: &str| {
+            format!(
+                "{name}:\n{first}\n%{name}1 = load i8, ptr %p\n%{name}2 = add i8 %x, 1\n%{name}3 = {name} i8 %{name}1, %{name}2\nret i8 %{name}3"
+            )
+        };
+        format!(
+            "define i8 @f(ptr %p, i8 %x, i1 %c) {{\nbr i1 %c, label %sub, label %xor\n{}\n{}\n}}",
+            arm("sub", first),
+            arm("xor", "")
+        )
+    };
+    on_avr(&["hoist"], &text("")).has(&[(1, "load"), (1, "add")]);
+    on_avr(&["hoist"], &text("store i8 0, ptr %p")).has(&[(2, "load"), (1, "add")]);
+}
+
+#[test]
+fn a_range_check_of_a_byte_needs_one_byte() {
+    let text = "define i1 @f(i8 %x) {
+          %w = zext i8 %x to i16
+          %d = add i16 %w, -48
+          %c = icmp ult i16 %d, 10
+          ret i1 %c
+        }";
+    on_avr(&["narrow"], text).has(&[(1, "add i8"), (1, "icmp ult i8"), (0, "i16")]);
+}
+
+#[test]
+fn an_entry_of_a_constant_table_is_as_narrow_as_its_column() {
+    let text = |offset: u32| {
+        format!(
+            "@t = constant [2 x [2 x i16]] [[2 x i16] [i16 3, i16 -9000], [2 x i16] [i16 200, i16 9000]]
+            define i16 @f(i16 %i) {{
+              %p = getelementptr inbounds [2 x i16], ptr @t, i16 %i, i16 {offset}
+              %v = load i16, ptr %p
+              %q = udiv i16 %v, 7
+              ret i16 %q
+            }}"
+        )
+    };
+    on_avr(&["narrow"], &text(0)).has(&[(1, "udiv i8")]);
+    on_avr(&["narrow"], &text(1)).has(&[(1, "udiv i16")]);
+}
+
+#[test]
+fn a_crowded_block_adds_each_product_as_soon_as_it_has_it() {
+    let products: String =
+        (0..8).map(|at| format!("%v{at} = load volatile i32, ptr %p\n%m{at} = mul i32 %v{at}, %v{at}\n")).collect();
+    let sums: String = (1..8).map(|at| format!("%s{at} = add i32 %s{}, %m{at}\n", at - 1)).collect();
+    let text = format!("define i32 @f(ptr %p) {{\n{products}{}ret i32 %s7\n}}", sums.replace("%s0", "%m0"));
+    let body = on_avr(&["schedule"], &text).body();
+    let order: String = body.lines().filter_map(|line| line.split(" = ").nth(1)?.chars().next()).collect();
+    assert_eq!(order, format!("llmma{}", "lma".repeat(6)));
+}
