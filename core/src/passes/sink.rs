@@ -2,9 +2,9 @@
 //!
 //! One walk backwards finds, for each instruction, the lowest block that dominates its uses. The
 //! instruction moves there if that runs less often or frees a register, and a load never past a write.
-//! It enters a loop only if it is cheap and the loop is short of registers. Last, each branch gets its comparison right before it, a copy if
-//! need be, since flags cannot be kept. Leaves the graph alone. Linear in the function, but for a
-//! logarithmic climb for each use.
+//! It enters a loop only if it is cheap and the loop is short of registers. Last, each branch gets its
+//! comparison right before it, a copy if need be, since flags cannot be kept. Leaves the graph alone.
+//! Linear in the function, but for a logarithmic climb for each use.
 //!
 //! ```text
 //! t = mul x, y                              branch c, a, b
