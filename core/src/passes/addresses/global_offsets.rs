@@ -126,7 +126,7 @@ fn variable_named(function: &Function<'_>, module: &Module<'_>, value: Value) ->
 
 /// Folds constants that are added to a symbol into it, also from beyond an index that only they follow.
 fn fold_lone_offsets(function: &mut Function<'_>, module: &Module<'_>, dominators: &Dominators<'_>) -> Result<u32> {
-    let (uses, mut folded) = (function.use_counts()?, 0);
+    let (mut uses, mut folded) = (function.use_counts()?, 0);
     for &block in dominators.preorder() {
         let mut cursor = function.first(block);
         while let Some(value) = cursor {
@@ -141,6 +141,7 @@ fn fold_lone_offsets(function: &mut Function<'_>, module: &Module<'_>, dominator
             let Simplified::Value(address) = simplify(function, module, sum)? else { continue };
             if indexed {
                 function.rewrite(base, Op::PtrAdd, &[address, function.operand(base, 1)])?;
+                uses[base] = uses[value];
             }
             function.replace(value, if indexed { base } else { address });
             folded += 1;
