@@ -115,7 +115,25 @@ fn start(code: &mut Code, count: usize, partial: &[u8]) {
 }
 
 pub(super) fn small(code: &mut Code, Layout { dividend, divisor, partial, remainder }: Layout) {
-    start(code, 8 * dividend.len(), partial);
+    if let [lowest, .., highest] = *dividend
+        && dividend.len() > 4
+    {
+        // Most 64-bit numbers are much shorter, and each zero byte at the top would take 170 cycles.
+        code.immediate("ldi", partial[0], 8 * dividend.len() as u8);
+        let next_byte = code.here();
+        code.read("cp", ZERO, highest);
+        let significant = code.ahead("brne");
+        code.copy(&dividend[1..], dividend);
+        code.unary("clr", lowest);
+        code.immediate("subi", partial[0], 8);
+        code.test("cpi", partial[0], 8);
+        code.branch("brne", next_byte);
+        code.place(significant);
+        code.copy(&[ZERO], partial);
+        code.clear(partial);
+    } else {
+        start(code, 8 * dividend.len(), partial);
+    }
     let top = code.here();
     code.ripple(("lsl", "rol"), dividend.iter().chain(partial));
     let overflow = (divisor.len() < dividend.len()).then(|| code.ahead("brcs"));
