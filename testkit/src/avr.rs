@@ -20,10 +20,21 @@ fn collecting(bytes: &mut Vec<u8>) -> impl FnMut(&[u8]) -> Result {
 
 /// An object file, or why there is none.
 pub fn compile(program: &str, part: &str, level: Level) -> std::result::Result<Vec<u8>, String> {
+    emit(program, part, level, Emit::Object)
+}
+
+/// The lines of a program's assembly, without comments or indentation.
+pub fn listing(program: &str, part: &str, level: Level) -> Vec<String> {
+    let text = emit(program, part, level, Emit::Assembly).unwrap_or_else(|message| panic!("{message}"));
+    let text = String::from_utf8_lossy(&text);
+    text.lines().filter_map(|line| line.split(';').next()).map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned).collect()
+}
+
+fn emit(program: &str, part: &str, level: Level, form: Emit) -> std::result::Result<Vec<u8>, String> {
     crate::try_with_arena(|arena| {
         let (mut module, mut object) = (read(arena, program.as_bytes(), Some(Architecture::Avr))?, Vec::new());
         module.cpu = arena.keep(part.as_bytes())?;
-        pipeline::compile(&mut module, level, Emit::Object, &mut Statistics::off(arena), &mut collecting(&mut object))?;
+        pipeline::compile(&mut module, level, form, &mut Statistics::off(arena), &mut collecting(&mut object))?;
         Ok(object)
     })
 }

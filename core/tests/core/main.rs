@@ -2,6 +2,7 @@
 
 mod assembler;
 mod budget;
+mod guarantees;
 mod interpret;
 mod isa;
 mod legalize;

@@ -1,0 +1,26 @@
+//! What AVR code promises at every level: to interrupts, to devices, and to code from elsewhere.
+
+mod calls;
+mod interrupts;
+mod rules;
+mod stack;
+
+use whittle_core::facts::Level;
+use whittle_core::target::avr::link::Role;
+use whittle_sim::{Firmware, Machine};
+use whittle_testkit::avr;
+
+/// Firmware from a program and some assembly, ready to run, and the firmware's symbols.
+fn load(program: &str, assembly: &str, part: &str, level: Level) -> (Machine, Firmware) {
+    let elf = avr::compile(program, part, level).and_then(|object| {
+        avr::link(&[(Role::Required, &object), (Role::Assembly, assembly.as_bytes())], part, level)
+    });
+    let elf = elf.unwrap_or_else(|message| panic!("{part} {level:?}: {message}"));
+    (Machine::load(&elf).unwrap(), Firmware::parse(&elf).unwrap())
+}
+
+/// The 16 bits at the start of a variable.
+fn word(machine: &Machine, firmware: &Firmware, name: &str) -> u16 {
+    let bytes = machine.ram(firmware.symbols().variable(name).unwrap().address as u16);
+    u16::from_le_bytes([bytes[0], bytes[1]])
+}
