@@ -24,6 +24,12 @@ impl<'a> Context<'_, 'a> {
         if self.level == Level::O2 && !marked { Goal::Speed } else { Goal::Size }
     }
 
+    /// A naked function is left as it is written: its `unreachable` may well be reached, and runs on into the
+    /// code that is linked after it.
+    pub fn optimizes(&self, function: Symbol) -> bool {
+        self.level != Level::O0 && !self.module[function].attributes().contains(Attributes::NAKED)
+    }
+
     /// Runs `work`, and adds its time to the pass called `name`.
     #[inline]
     pub fn timed<T>(&mut self, name: &'static str, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {

@@ -27,7 +27,12 @@ pub fn compile(program: &str, part: &str, level: Level) -> std::result::Result<V
 pub fn listing(program: &str, part: &str, level: Level) -> Vec<String> {
     let text = emit(program, part, level, Emit::Assembly).unwrap_or_else(|message| panic!("{message}"));
     let text = String::from_utf8_lossy(&text);
-    text.lines().filter_map(|line| line.split(';').next()).map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned).collect()
+    text.lines()
+        .filter_map(|line| line.split(';').next())
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .map(str::to_owned)
+        .collect()
 }
 
 fn emit(program: &str, part: &str, level: Level, form: Emit) -> std::result::Result<Vec<u8>, String> {

@@ -79,7 +79,7 @@ pub fn optimize_module(context: &mut Context<'_, '_>) -> Result {
 
 /// Optimises a function that has not been legalised.
 pub fn optimize<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result {
-    if context.level == Level::O0 {
+    if !context.optimizes(function.symbol) {
         return Ok(());
     }
     context.run(&simplify::PASS, function)?;
@@ -109,7 +109,7 @@ pub fn optimize<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) 
 
 /// Shapes a legal function for selection. It stays legal, and has no unreachable block.
 pub fn finish<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result {
-    let optimizing = context.level != Level::O0;
+    let optimizing = context.optimizes(function.symbol);
     if !context.facts.barrel_shifter && context.goal(function.symbol) == Goal::Speed {
         // Legalising makes shifts of its own.
         context.run(&shift_expand::PASS, function)?;

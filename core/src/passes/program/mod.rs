@@ -61,7 +61,9 @@ pub(super) fn optimize_module(context: &mut Context<'_, '_>) -> Result {
         }
         for &symbol in graph.callees_first() {
             let Some(mut function) = context.module.take_body(symbol) else { continue };
-            context.run(&reroll::PASS, &mut function)?;
+            if context.optimizes(symbol) {
+                context.run(&reroll::PASS, &mut function)?;
+            }
             context.module.define(function)?;
         }
         if context.timed("outline-expressions", |context| outline::run(context, &graph))? {

@@ -47,16 +47,20 @@ fn list(items: impl Iterator<Item = String>) -> String {
 /// C and IR that each define a function of every signature, and call the other's.
 fn programs(seed: u64) -> (String, String) {
     let mut random = Random(seed * 7919 + 88_172_645_463_325_252);
-    let (mut c, mut ir) = (String::from("#include <stdarg.h>\nvolatile char wrong;\nvoid ir_calls(void);\n"), String::new());
+    let (mut c, mut ir) =
+        (String::from("#include <stdarg.h>\nvolatile char wrong;\nvoid ir_calls(void);\n"), String::new());
     let (mut c_calls, mut ir_calls) = (String::new(), String::new());
     for number in 0..4 {
         let count = 1 + random.below(11);
         let fixed = if random.below(4) == 0 { 1 + random.below(count) } else { count };
-        let arguments: Vec<_> = (0..count).map(|index| Scalar::random(&mut random, fixed < count && index + 1 >= fixed)).collect();
+        let arguments: Vec<_> =
+            (0..count).map(|index| Scalar::random(&mut random, fixed < count && index + 1 >= fixed)).collect();
         let (result, dots) = (Scalar::random(&mut random, false), if fixed < count { ", ..." } else { "" });
         let named = || arguments[..fixed].iter().enumerate();
-        let (c_parameters, ir_parameters) =
-            (list(named().map(|(at, it)| format!("{} a{at}", it.c.0))), list(named().map(|(at, it)| format!("{} %a{at}", it.ir.0))));
+        let (c_parameters, ir_parameters) = (
+            list(named().map(|(at, it)| format!("{} a{at}", it.c.0))),
+            list(named().map(|(at, it)| format!("{} %a{at}", it.ir.0))),
+        );
         let (mut c_body, mut ir_body) = (String::new(), String::new());
         if fixed < count {
             write!(c_body, "va_list rest; va_start(rest, a{});", fixed - 1).unwrap();
@@ -74,12 +78,28 @@ fn programs(seed: u64) -> (String, String) {
         let ((c_type, c_value), (ir_type, ir_value)) = (&result.c, &result.ir);
         writeln!(c, "{c_type} ir{number}({c_parameters}{dots});\n{c_type} c{number}({c_parameters}{dots}) {{ {c_body} return {c_value}; }}").unwrap();
         writeln!(ir, "declare {ir_type} @c{number}({ir_parameters}{dots})").unwrap();
-        writeln!(ir, "define {ir_type} @ir{number}({ir_parameters}{dots}) {{\n{ir_body}ret {ir_type} {ir_value}\n}}").unwrap();
-        writeln!(c_calls, "if (ir{number}({}) != {c_value}) wrong = 1;", list(arguments.iter().map(|it| it.c.1.clone()))).unwrap();
-        let (types, values) = (list(named().map(|(_, it)| it.ir.0.into())), list(arguments.iter().map(|it| format!("{} {}", it.ir.0, it.ir.1))));
-        writeln!(ir_calls, "%r{number} = call {ir_type} ({types}{dots}) @c{number}({values})\n{}", result.check(&format!("%r{number}"))).unwrap();
+        writeln!(ir, "define {ir_type} @ir{number}({ir_parameters}{dots}) {{\n{ir_body}ret {ir_type} {ir_value}\n}}")
+            .unwrap();
+        writeln!(
+            c_calls,
+            "if (ir{number}({}) != {c_value}) wrong = 1;",
+            list(arguments.iter().map(|it| it.c.1.clone()))
+        )
+        .unwrap();
+        let (types, values) = (
+            list(named().map(|(_, it)| it.ir.0.into())),
+            list(arguments.iter().map(|it| format!("{} {}", it.ir.0, it.ir.1))),
+        );
+        writeln!(
+            ir_calls,
+            "%r{number} = call {ir_type} ({types}{dots}) @c{number}({values})\n{}",
+            result.check(&format!("%r{number}"))
+        )
+        .unwrap();
     }
-    let c = format!("#include <string.h>\n#define same(a, b, n) !memcmp(a, b, n)\n{c}int main(void) {{ {c_calls} ir_calls(); return wrong; }}\n");
+    let c = format!(
+        "#include <string.h>\n#define same(a, b, n) !memcmp(a, b, n)\n{c}int main(void) {{ {c_calls} ir_calls(); return wrong; }}\n"
+    );
     let ir = format!(
         "@wrong = external global i8
         declare void @llvm.va_start.p0(ptr)

@@ -59,10 +59,15 @@ fn holds(program: &str, extra: &str, parts: &[&str]) {
 #[test]
 fn random_programs_keep_their_checksums() {
     for (seed, part) in seeds(5).map(|seed| (seed, PARTS[seed as usize % PARTS.len()])) {
-        let program = random::program(seed, &Options { statements: 12, widths: Widths::Common, ..Options::new(Architecture::Avr) });
+        let program = random::program(
+            seed,
+            &Options { statements: 12, widths: Widths::Common, ..Options::new(Architecture::Avr) },
+        );
         let expected = checksum(&program) as i32;
         println!("seed {seed}");
-        let check = format!("define i1 @check() {{\n%sum = call i32 @test()\n%right = icmp eq i32 %sum, {expected}\nret i1 %right\n}}");
+        let check = format!(
+            "define i1 @check() {{\n%sum = call i32 @test()\n%right = icmp eq i32 %sum, {expected}\nret i1 %right\n}}"
+        );
         holds(&(program + &check), "", &[part]);
     }
 }
@@ -151,7 +156,9 @@ fn atomics_lose_no_update_and_are_never_torn() {
             ret i1 %right
         }";
     let change = |name: &str, how: &str| {
-        format!("%{name}.old = load i32, ptr @{name}\n%{name}.new = {how} i32 %{name}.old, -1\nstore i32 %{name}.new, ptr @{name}\n")
+        format!(
+            "%{name}.old = load i32, ptr @{name}\n%{name}.new = {how} i32 %{name}.old, -1\nstore i32 %{name}.new, ptr @{name}\n"
+        )
     };
     holds(program, &[change("shared", "sub"), change("added", "sub"), change("flipped", "xor")].concat(), &PARTS);
 }

@@ -12,9 +12,8 @@ use whittle_testkit::avr;
 
 /// Firmware from a program and some assembly, ready to run, and the firmware's symbols.
 fn load(program: &str, assembly: &str, part: &str, level: Level) -> (Machine, Firmware) {
-    let elf = avr::compile(program, part, level).and_then(|object| {
-        avr::link(&[(Role::Required, &object), (Role::Assembly, assembly.as_bytes())], part, level)
-    });
+    let elf = avr::compile(program, part, level)
+        .and_then(|object| avr::link(&[(Role::Required, &object), (Role::Assembly, assembly.as_bytes())], part, level));
     let elf = elf.unwrap_or_else(|message| panic!("{part} {level:?}: {message}"));
     (Machine::load(&elf).unwrap(), Firmware::parse(&elf).unwrap())
 }

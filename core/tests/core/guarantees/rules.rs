@@ -16,7 +16,8 @@ fn device(address: u16) -> String {
 fn access(line: &str) -> Option<(char, u16)> {
     let (mnemonic, operands) = line.split_once(' ')?;
     let (first, second) = operands.split_once(", ")?;
-    let number = |text: &str| text.strip_prefix("0x").map_or(text.parse().ok(), |hex| u16::from_str_radix(hex, 16).ok());
+    let number =
+        |text: &str| text.strip_prefix("0x").map_or(text.parse().ok(), |hex| u16::from_str_radix(hex, 16).ok());
     match mnemonic {
         "lds" => Some(('r', number(second)?)),
         "sts" => Some(('w', number(first)?)),
@@ -34,7 +35,7 @@ fn runs_to_zero(program: &str, assembly: &str) {
 
 #[test]
 fn volatile_accesses_are_not_narrowed_merged_dropped_or_reordered() {
-    let [converter, timer, port] = [0x178, 0x184, 0x1c6].map(device);
+    let [converter, other, timer, port] = [0x178, 0x17a, 0x184, 0x1c6].map(device);
     let program = format!(
         "define i8 @f() {{
             %whole = load volatile i16, {converter}
@@ -43,14 +44,16 @@ fn volatile_accesses_are_not_narrowed_merged_dropped_or_reordered() {
             store volatile i16 %whole, {timer}
             store volatile i8 1, {port}
             store volatile i8 1, {port}
-            %second = load volatile i16, {converter}
+            %second = load volatile i16, {other}
             %low = trunc i16 %second to i8
             ret i8 %low
         }}"
     );
     for (part, timer) in [(PART, [0x185, 0x184]), ("atmega4809", [0x184, 0x185]), ("atxmega128a1", [0x184, 0x185])] {
         let (converter, port) = ([('r', 0x178), ('r', 0x179)], |kind| [(kind, 0x1c6); 2]);
-        let expected = [converter, port('r'), timer.map(|address| ('w', address)), port('w'), converter].concat();
+        let expected =
+            [converter, port('r'), timer.map(|address| ('w', address)), port('w'), [('r', 0x17a), ('r', 0x17b)]]
+                .concat();
         for level in LEVELS {
             let found: Vec<_> = listing(&program, part, level).iter().filter_map(|line| access(line)).collect();
             assert_eq!(found, expected, "{part} {level:?}");
@@ -61,7 +64,8 @@ fn volatile_accesses_are_not_narrowed_merged_dropped_or_reordered() {
 #[test]
 fn a_variable_is_in_memory_at_every_barrier() {
     let volatile = format!("store volatile i8 0, {}", device(0x3e));
-    let barriers = [&volatile, "fence seq_cst", "call void asm sideeffect \"\", \"~{memory}\"()", "call void @unknown()"];
+    let barriers =
+        [&volatile, "fence seq_cst", "call void asm sideeffect \"\", \"~{memory}\"()", "call void @unknown()"];
     for (barrier, level) in barriers.into_iter().flat_map(|barrier| LEVELS.map(|level| (barrier, level))) {
         let program = format!(
             "@count = global i16 0
@@ -82,7 +86,8 @@ fn a_variable_is_in_memory_at_every_barrier() {
         );
         let (mut machine, firmware) = load(&program, ".global unknown\nunknown: ret", PART, level);
         for count in 1..=40 {
-            let reached = machine.run_until(Duration::from_millis(1), |machine| word(machine, &firmware, "count") == count);
+            let reached =
+                machine.run_until(Duration::from_millis(1), |machine| word(machine, &firmware, "count") == count);
             assert_eq!(reached, Ok(()), "{barrier} {level:?}: {count} never reaches memory");
         }
     }
@@ -90,23 +95,27 @@ fn a_variable_is_in_memory_at_every_barrier() {
 
 #[test]
 fn nothing_comes_between_the_stores_of_a_timed_sequence() {
-    let watchdog = device(0x60);
-    let body = format!(
-        "(i8 %period, i8 %extra) {{
-            %low = and i8 %period, 7
-            %high = mul i8 %extra, %period
-            %setting = or i8 %low, %high
-            store volatile i8 24, {watchdog}
-            store volatile i8 %setting, {watchdog}
-            ret void
-        }}\n"
-    );
-    // Several copies, so that there is something to share between them.
-    let program: String = (0..4).map(|copy| format!("define void @f{copy}{}", body.replace(", 7", &format!(", {}", 3 + 4 * copy)))).collect();
+    // The functions differ in one of the two stores, so there is much to share up to it or from it on.
+    let function = |copy: u16| {
+        let [first, second] = if copy % 2 == 0 { [0x60, 0x61 + copy] } else { [0x61 + copy, 0x60] }.map(device);
+        format!(
+            "define i16 @f{copy}(i8 %period, i8 %extra, i16 %other) {{
+                %low = and i8 %period, 7
+                %high = mul i8 %extra, %period
+                %setting = or i8 %low, %high
+                store volatile i8 24, {first}
+                store volatile i8 %setting, {second}
+                %square = mul i16 %other, %other
+                ret i16 %square
+            }}\n"
+        )
+    };
+    let program: String = (0..8).map(function).collect();
     for level in LEVELS {
         let lines = listing(&program, PART, level);
-        let stores: Vec<_> = (0..lines.len()).filter(|&at| access(&lines[at]) == Some(('w', 0x60))).collect();
-        assert!(!stores.is_empty() && stores.chunks(2).all(|pair| pair[1] == pair[0] + 1), "{level:?}: {lines:#?}");
+        let stores: Vec<_> = (0..lines.len()).filter(|&at| matches!(access(&lines[at]), Some(('w', _)))).collect();
+        assert_eq!(stores.len(), 16, "{level:?}: {lines:#?}");
+        assert!(stores.chunks(2).all(|pair| pair[1] == pair[0] + 1), "{level:?}: {lines:#?}");
     }
 }
 
@@ -195,7 +204,9 @@ fn inline_assembly_may_change_r0_and_the_flags_and_finds_zero_in_r1() {
 
 #[test]
 fn nothing_is_outlined_from_start_up_code() {
-    let stores: String = (0..12).map(|index| format!("store i8 {}, ptr getelementptr (i8, ptr @table, i16 {})\n", 3 * index + 1, 70 * index)).collect();
+    let stores: String = (0..12)
+        .map(|index| format!("store i8 {}, ptr getelementptr (i8, ptr @table, i16 {})\n", 3 * index + 1, 70 * index))
+        .collect();
     let program = format!(
         "@table = global [900 x i8] zeroinitializer
         define void @early() naked noinline section \".init1\" {{\n{stores}unreachable\n}}
