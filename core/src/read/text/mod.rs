@@ -93,7 +93,14 @@ impl<'a> Text<'a> {
                     kind => Err(error!(unit.arena, Unsupported, "the comdat selection `{}`", Lossy(kind))),
                 }
             }
-            (b'^', _) => cursor.sigil_name().and_then(|_| self.skip_entity(false).map(drop)),
+            (b'^', _) => {
+                // An entry of a ThinLTO summary.
+                cursor.sigil_name()?;
+                cursor.expect(b'=')?;
+                cursor.take_word();
+                cursor.expect(b':')?;
+                cursor.skip()
+            }
             (_, b"uselistorder" | b"uselistorder_bb") => cursor.skip().and_then(|()| self.skip_entity(true).map(drop)),
             (_, b"attributes") => {
                 cursor.take_word();

@@ -151,6 +151,12 @@ fn the_target_decides_the_width_of_pointers() {
 }
 
 #[test]
+fn a_summary_is_skipped() {
+    let text = "@a = global i8 1\n^0 = module: (path: \"a.o\", hash: (0, 0))\n^1 = gv: (name: \"a\")\n^2 = blockcount: 0";
+    assert_eq!(parse(text).to_string(), parse("@a = global i8 1").to_string());
+}
+
+#[test]
 fn expectations_become_chances() {
     let text = "define void @f(i64 %x) {
           %hint = call i64 @llvm.expect.i64(i64 %x, i64 0)
