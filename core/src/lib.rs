@@ -6,6 +6,7 @@ extern crate self as whittle_core;
 #[cfg(test)]
 extern crate std;
 #[cfg(test)]
+#[allow(dead_code, reason = "the unit tests need only part of what the integration tests do")]
 #[path = "../tests/core/text.rs"]
 mod text;
 

@@ -237,7 +237,7 @@ fn check_types(op: Op, ty: Type, operands: &[Type]) -> Verdict {
             require(ty.is_int() && uniform(1), INTEGERS)
         }
         (SwapBytes, _) => {
-            require(ty.is_int() && uniform(1) && ty.bits() % 8 == 0, "this needs an integer of whole bytes")
+            require(ty.is_int() && uniform(1) && ty.bits().is_multiple_of(8), "this needs an integer of whole bytes")
         }
         (Freeze, _) => require(uniform(1), "freeze must keep its operand's type"),
         (Overflows(_), &[left, right]) => require(boolean && left.is_int() && left == right, INTEGERS),

@@ -191,8 +191,12 @@ impl<'a> Scope<'_, 'a> {
         Ok(function.some().map(|function| Structor { priority, function, associated }))
     }
 
+    /// The member's type is not checked: for AVR, clang 22 gives a constructor's associated
+    /// variable another address space than its field has.
     fn listed_symbol(&mut self, list: Operand, index: u64) -> Result<Symbol> {
-        let (member, _) = self.listed(list, index)?;
+        let Term::List(span) = list.term else { return Err(self.misfit(list)) };
+        let member =
+            *self.unit.constants.operands[span.range()].get(index as usize).ok_or_else(|| self.misfit(list))?;
         Ok(self.address(member)?.symbol)
     }
 }

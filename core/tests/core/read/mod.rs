@@ -152,8 +152,17 @@ fn the_target_decides_the_width_of_pointers() {
 
 #[test]
 fn a_summary_is_skipped() {
-    let text = "@a = global i8 1\n^0 = module: (path: \"a.o\", hash: (0, 0))\n^1 = gv: (name: \"a\")\n^2 = blockcount: 0";
+    let text =
+        "@a = global i8 1\n^0 = module: (path: \"a.o\", hash: (0, 0))\n^1 = gv: (name: \"a\")\n^2 = blockcount: 0";
     assert_eq!(parse(text).to_string(), parse("@a = global i8 1").to_string());
+}
+
+#[test]
+fn a_constructor_is_accepted_as_clang_mistypes_it_for_avr() {
+    let field = "{ i32, ptr addrspace(1), ptr }";
+    let mistyped = TEXT.replace(field, "{ i32, ptr addrspace(1), ptr addrspace(1) }");
+    assert!(TEXT.contains(field));
+    assert_eq!(printed(&parse(&mistyped)), printed(&parse(TEXT)));
 }
 
 #[test]
