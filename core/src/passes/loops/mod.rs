@@ -11,6 +11,7 @@ pub(super) mod rotate;
 pub(super) mod steps;
 pub(super) mod strength;
 pub(super) mod unroll;
+pub(super) mod unswitch;
 
 use super::{memory, simplify};
 use crate::Result;
@@ -27,6 +28,9 @@ pub(super) fn restructure<'a>(function: &mut Function<'a>, context: &mut Context
     }
     if !context.facts.is_narrow() {
         return Ok(());
+    }
+    if context.run(&unswitch::PASS, function)? | context.run(&memory::merge_loads::PASS, function)? {
+        context.run(&simplify::PASS, function)?;
     }
     if context.run(&promote::PASS, function)? | context.run(&unroll::PASS, function)? {
         context.run(&simplify::PASS, function)?;

@@ -3,6 +3,7 @@
 pub(super) mod constants;
 pub(super) mod dead_stores;
 pub(super) mod forward;
+pub(super) mod merge_loads;
 pub(super) mod promote_slots;
 
 use super::simplify;

@@ -41,7 +41,7 @@ pub(super) fn optimize_module(context: &mut Context<'_, '_>) -> Result {
     }
     inline_calls(context, &mut graph, false)?;
     if context.level == Level::O0 {
-        return Ok(());
+        return spare_ram(context, &graph);
     }
     if context.facts.is_narrow() {
         for _ in 0..MOST_ROUNDS {
@@ -69,12 +69,14 @@ pub(super) fn optimize_module(context: &mut Context<'_, '_>) -> Result {
         if context.timed("outline-expressions", |context| outline::run(context, &graph))? {
             graph = context.timed("drop-unused", drop_unused)?;
         }
-        if context.facts.constants_in_flash {
-            context.timed("constants-in-flash", |context| flash::run(context, &graph))?;
-        }
+        spare_ram(context, &graph)?;
         context.timed("footprints", |context| footprints::record(context.module, &graph))?;
     }
     Ok(())
+}
+
+fn spare_ram<'a>(context: &mut Context<'_, 'a>, graph: &CallGraph<'a>) -> Result {
+    if context.facts.constants_in_flash { context.timed("constants-in-flash", |context| flash::run(context, graph)) } else { Ok(()) }
 }
 
 fn size(module: &Module<'_>, graph: &CallGraph<'_>) -> usize {

@@ -118,3 +118,20 @@ fn volatile_stores_are_not_rolled_into_a_loop() {
     };
     assert_eq!([rolled(""), rolled("volatile")], [1, 20]);
 }
+
+#[test]
+fn a_test_that_never_changes_leaves_the_loop() {
+    let body = format!(
+        "%small = icmp ult i16 %x, 8 \n br i1 %small, label %fill, label %skip \n fill: {FILL} \n br label %skip \n skip:"
+    );
+    let copied = |level| {
+        transform(level, &["unswitch-loops"], &counted("", &body)).statistics.get("unswitch-loops", "loops copied")
+    };
+    assert_eq!([copied(Level::O2), copied(Level::Os)], [1, 0]);
+}
+
+#[test]
+fn a_counter_is_tested_after_its_step() {
+    let text = counted("", FILL).replace("icmp eq i16 %next, 10", "icmp eq i16 %i, 9");
+    assert_eq!(transform(Level::O2, &["place-steps", "dead-code"], &text).count(", 10\n"), 1);
+}

@@ -74,3 +74,33 @@ fn volatile_accesses_are_neither_merged_nor_narrowed() {
         assert_eq!(transform(level, &[MODULE, FUNCTIONS], &text).count("volatile i16"), 4);
     }
 }
+
+#[test]
+fn the_least_element_so_far_is_not_loaded_again() {
+    let loads = |between: &str| {
+        let text = format!(
+            "@keys = global [6 x i16] [i16 9, i16 4, i16 7, i16 2, i16 8, i16 3]
+             define i16 @main(i16 %x) {{
+             entry:
+               br label %loop
+             loop:
+               %i = phi i16 [1, %entry], [%next, %loop]
+               %best = phi i16 [0, %entry], [%better, %loop]
+               %old = getelementptr inbounds i16, ptr @keys, i16 %best
+               %least = load i16, ptr %old
+               %new = getelementptr inbounds i16, ptr @keys, i16 %i
+               %key = load i16, ptr %new
+               {between}
+               %less = icmp ult i16 %key, %least
+               %better = select i1 %less, i16 %i, i16 %best
+               %next = add i16 %i, 1
+               %done = icmp eq i16 %next, 6
+               br i1 %done, label %exit, label %loop
+             exit:
+               ret i16 %better
+             }}"
+        );
+        transform(Level::O2, &["merge-loads"], &text).statistics.get("merge-loads", "loads")
+    };
+    assert_eq!([loads(""), loads("store i16 %x, ptr @keys")], [1, 0]);
+}

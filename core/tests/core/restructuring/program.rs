@@ -125,6 +125,8 @@ fn constants_stay_in_flash_if_every_use_is_followed() {
         |level, place, more| whole(level, &tables("", place, more)).statistics.get("constants-in-flash", "bytes moved");
     assert_eq!(moved(Level::Os, "", ""), 8);
     assert_eq!(moved(Level::O2, "", ""), 0);
+    let crowded = tables("", "", "") + "@buffer = global [1900 x i8] zeroinitializer";
+    assert_eq!(whole(Level::O2, &crowded).statistics.get("constants-in-flash", "bytes moved"), 8);
     assert_eq!(moved(Level::Os, ", section \".keep\"", ""), 0);
     assert_eq!(moved(Level::Os, "", "store ptr @two, ptr @leak"), 0);
 }
