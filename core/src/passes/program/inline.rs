@@ -1,7 +1,6 @@
 //! Decides which calls to replace with their callee's body.
 //!
-//! Callees are settled before their callers, and a spliced body is not looked at again, so the work
-//! is linear in the result. A call is inlined
+//! Callees are settled before their callers, and all copying is capped at a few times the module. A call is inlined
 //!
 //! - always, if the callee asks for it;
 //! - if what is left of the callee, given its constant arguments, is no larger than the call;
@@ -28,6 +27,8 @@ const LARGEST_CALLER: u32 = 12_000;
 const LARGEST_FORCED: u32 = 400_000;
 /// The largest callee that is priced again for the constants at each call.
 const LARGEST_REPRICED: u32 = 400;
+/// How often the module may be copied over, for calls that do not ask to be inlined.
+const COPIES_PER_VALUE: usize = 6;
 /// How many instructions one cycle is worth, if it is saved in a loop.
 const INSTRUCTIONS_PER_CYCLE: u32 = 4;
 
@@ -50,6 +51,8 @@ struct Inliner<'g, 'a> {
     summaries: Table<'a, Symbol, Option<Summary>>,
     /// How much more the module may grow for the sake of speed.
     budget: u32,
+    /// How many more values may be copied. A chain of calls is copied again at each link.
+    work: usize,
 }
 
 /// Returns whether it inlined anything. Without `heat`, nothing is inlined for speed alone.
@@ -57,8 +60,14 @@ pub(super) fn run<'a>(context: &mut Context<'_, 'a>, graph: &CallGraph<'a>, heat
     let summaries = Table::filled(context.arena(), context.module.symbol_count(), None)?;
     let bodies = graph.callees_first().iter().filter_map(|&symbol| context.module.body(symbol));
     let values: usize = bodies.map(Function::value_count).sum();
-    let mut inliner = Inliner { graph, heat, summaries, budget: 64 + values as u32 / 8 };
-    let mut inlined = 0u32;
+    let mut inliner = Inliner {
+        graph,
+        heat,
+        summaries,
+        budget: 64 + values as u32 / 8,
+        work: values.saturating_mul(COPIES_PER_VALUE).saturating_add(4000),
+    };
+    let (mut inlined, work) = (0u32, inliner.work);
     for &symbol in graph.callees_first() {
         let mut callees = graph.callees(symbol).iter();
         if !callees.any(|&callee| inliner.may_want(context, callee)) {
@@ -74,6 +83,7 @@ pub(super) fn run<'a>(context: &mut Context<'_, 'a>, graph: &CallGraph<'a>, heat
         context.module.define(caller)?;
     }
     context.statistics.count(NAME, "calls inlined", inlined)?;
+    context.statistics.count(NAME, "values copied", (work - inliner.work) as u64)?;
     Ok(inlined > 0)
 }
 
@@ -113,6 +123,11 @@ impl<'a> Inliner<'_, 'a> {
             own.size = own.size.saturating_add(summary.size);
             own.frame_bytes = own.frame_bytes.max(summary.frame_bytes);
             inlined += 1;
+            self.work = self.work.saturating_sub(callee.value_count());
+            let (info, usage) = (&context.module[symbol], self.graph.usage(symbol));
+            if usage.calls == 1 && !usage.address_taken && info.linkage.is_local() && info.comdat.is_none() {
+                context.module.remove(symbol);
+            }
         }
         Ok(inlined)
     }
@@ -154,7 +169,13 @@ impl<'a> Inliner<'_, 'a> {
         let misplaced = from.section.is_some() && from.section != into.section;
         let frozen = into.attributes().intersects(Attributes::NAKED | Attributes::OPTIMIZE_NONE);
         let deepens = self.graph.usage(caller.symbol).recursive && summary.frame_bytes > 0;
-        if misplaced || frozen || deepens || summary.allocates || own.size > LARGEST_CALLER {
+        if misplaced
+            || frozen
+            || deepens
+            || summary.allocates
+            || own.size > LARGEST_CALLER
+            || callee.value_count() > self.work
+        {
             return Ok(false);
         }
 

@@ -76,7 +76,11 @@ pub(super) fn optimize_module(context: &mut Context<'_, '_>) -> Result {
 }
 
 fn spare_ram<'a>(context: &mut Context<'_, 'a>, graph: &CallGraph<'a>) -> Result {
-    if context.facts.constants_in_flash { context.timed("constants-in-flash", |context| flash::run(context, graph)) } else { Ok(()) }
+    if context.facts.constants_in_flash {
+        context.timed("constants-in-flash", |context| flash::run(context, graph))
+    } else {
+        Ok(())
+    }
 }
 
 fn size(module: &Module<'_>, graph: &CallGraph<'_>) -> usize {

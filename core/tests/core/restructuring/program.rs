@@ -166,3 +166,19 @@ fn a_pointer_that_is_a_number_or_an_escaped_address_is_no_constant() {
                 }";
     assert_eq!(whole(Level::Os, text).statistics.get("propagate", "changes"), 0);
 }
+
+#[test]
+fn a_long_chain_of_calls_is_not_copied_at_every_link() {
+    let link = |n| {
+        format!(
+            "define internal i16 @f{n}(i16 %x) {{ %a = mul i16 %x, %x \n %b = xor i16 %a, {n} \n %c = call i16 @f{}(i16 %b) \n ret i16 %c }}\n",
+            n + 1
+        )
+    };
+    let ends = "define internal i16 @f200(i16 %x) { ret i16 %x }
+                define i16 @main(i16 %x) { %result = call i16 @f0(i16 %x) \n ret i16 %result }";
+    let outcome = whole(Level::Os, &((0..200).map(link).collect::<String>() + ends));
+    // Inlining each link into the next would copy about 60,000.
+    let copied = outcome.statistics.get("inline", "values copied");
+    assert!((1_000..30_000).contains(&copied), "{copied}");
+}
