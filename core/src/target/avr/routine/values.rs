@@ -3,8 +3,8 @@
 //!
 //! One pass in order. A block knows what all its predecessors agree on; a loop starts afresh.
 
-use super::Routine;
 use super::node::{Marks, Node, Work};
+use super::{Exit, Routine};
 use crate::Result;
 use crate::ir::Block;
 use crate::machine::{Register, Registers};
@@ -49,6 +49,10 @@ pub fn reuse(routine: &mut Routine<'_>, has_movw: bool) -> Result {
             read += taken;
         }
         body.nodes.truncate(kept);
+        if let Exit::Table(_) = body.exit {
+            // The jump turns its index into an address.
+            tracker.forget(body.exit.reads());
+        }
 
         for way in &body.targets {
             waiting[way.to] -= 1;
