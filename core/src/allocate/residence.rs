@@ -84,6 +84,7 @@ impl<'a> Residence<'a> {
             places: Table::filled(arena, code.virtuals.len(), ABSENT)?,
             shares: Table::filled(arena, code.virtuals.len(), Share::default())?,
             candidates: Vec::new(arena),
+            traffic: Table::filled(arena, if loops.is_empty() { 0 } else { code.virtuals.len() }, Traffic::default())?,
             result: Self::empty(code)?,
         };
         walk.function(hopeful)?;
@@ -134,6 +135,13 @@ struct Share {
     unstored: bool,
 }
 
+/// How often a value is used, and how often it has to be stored to leave the registers.
+#[derive(Clone, Copy, Default)]
+struct Traffic {
+    uses: u32,
+    stores: u32,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Claim {
     Firm,
@@ -155,6 +163,8 @@ struct Walk<'w, 'a> {
     places: Table<'a, Virtual, u32>,
     shares: Table<'a, Virtual, Share>,
     candidates: Vec<'a, (Claim, u32, Virtual, bool)>,
+    /// Empty if there is no loop.
+    traffic: Table<'a, Virtual, Traffic>,
     result: Residence<'a>,
 }
 
@@ -253,7 +263,10 @@ impl<'a> Walk<'_, 'a> {
                     wanted[class] += 1;
                     self.candidates.push((claim, reluctance(distance, constant, false), value, stored))?;
                 }
-                None => self.result.spills |= !constant,
+                None => {
+                    self.result.spills |= !constant;
+                    self.note(value, 0, if share.unstored { share.weight.min(u32::MAX.into()) as u32 } else { 0 });
+                }
             }
             self.shares[value].weight = distance.into();
         }
@@ -274,11 +287,25 @@ impl<'a> Walk<'_, 'a> {
         Ok(())
     }
 
+    #[inline]
+    fn note(&mut self, value: Virtual, uses: u32, stores: u32) {
+        if let Some(traffic) = self.traffic.values_mut().get_mut(value.0 as usize) {
+            *traffic = Traffic { uses: traffic.uses.saturating_add(uses), stores: traffic.stores.saturating_add(stores) };
+        }
+    }
+
     /// Notes the values that loops start with but do not keep, and returns whether there are any.
     fn find_unwanted(&mut self) -> Result<bool> {
         for of in self.loops.inner_first() {
             let header = self.loops.header(of);
             let total = self.gather(header, true);
+            // A variable that is stored more often than it is used is better left in memory.
+            let rounds = self.file.weight(self.code.blocks[header].frequency);
+            for &phi in self.code.blocks[header].phis.iter().filter(|_| self.file.goal == Goal::Speed) {
+                if 2 * self.traffic[phi].uses.min(rounds) < self.traffic[phi].stores.min(rounds) {
+                    self.shares[phi].weight = 0;
+                }
+            }
             for resident in &self.result.entering[header] {
                 if 2 * self.shares[resident.value].weight < total {
                     self.unwanted.insert((header, resident.value), ())?;
@@ -335,6 +362,7 @@ impl<'a> Walk<'_, 'a> {
     /// Takes a value out of its register, right after it was last touched.
     fn release(&mut self, block: Block, victim: Held, is_in_use: bool) {
         let constant = self.code.is_constant(victim.value);
+        self.note(victim.value, 0, if victim.stored { 0 } else { self.file.weight(self.code.blocks[block].frequency) });
         self.result.spills |= !constant;
         match self.result.marks.get_mut(victim.touch as usize) {
             Some(mark) => *mark |= if victim.stored || constant { Mark::RELEASE } else { Mark::RELEASE | Mark::STORE },
@@ -358,6 +386,7 @@ impl<'a> Walk<'_, 'a> {
                     self.result.marks[at] |= Mark::LOAD;
                     self.hold(operand.value, 0, 0, true)?;
                 }
+                self.note(operand.value, self.code.blocks[block].frequency, 0);
                 let held = &mut self.held[self.places[operand.value] as usize];
                 (held.next_use, held.touch) = (self.liveness.next_use[at], at as u32);
             }

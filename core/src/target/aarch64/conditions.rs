@@ -24,6 +24,7 @@ fn set_flags(selector: &mut Selector<'_, '_>, instruction: Instruction, traits: 
 }
 
 /// A comparison whose operands are in order, and extended if they must be.
+#[derive(Clone, Copy)]
 struct Comparison {
     predicate: Predicate,
     left: Value,
@@ -44,6 +45,13 @@ impl Comparison {
             if extension == Some(false) { number as i64 } else { sign_extend(number, selector.bits(right)) }
         });
         Self { predicate, left, right, extension, number }
+    }
+
+    /// The same, for a test whose operands are of no further use.
+    fn for_flags(selector: &Selector<'_, '_>, predicate: Predicate, operands: [Value; 2]) -> Self {
+        let usual = Self::new(selector, predicate, operands);
+        let bound = selector.unwrapped_bound(usual.predicate, usual.left, usual.right);
+        bound.filter(|bound| bound.unsigned_abs() < 4096).map_or(usual, |bound| Self { extension: None, number: Some(bound), ..usual })
     }
 
     fn register(&self, selector: &mut Selector<'_, '_>, value: Value) -> Result<Virtual> {
@@ -223,7 +231,7 @@ fn compare_floats(selector: &mut Selector<'_, '_>, value: Value) -> Result {
 fn compute_flags(selector: &mut Selector<'_, '_>, value: Value, depth: u32) -> Result<Option<Condition>> {
     let function = selector.function;
     Ok(Some(match function.op(value) {
-        Op::Compare(predicate) => Comparison::new(selector, predicate, function.unpack(value)).emit(selector)?,
+        Op::Compare(predicate) => Comparison::for_flags(selector, predicate, function.unpack(value)).emit(selector)?,
         Op::FCompare(predicate) if let Some(condition) = float_condition(predicate) => {
             compare_floats(selector, value).map(|()| condition)?
         }
@@ -444,7 +452,8 @@ pub fn extreme(selector: &mut Selector<'_, '_>, value: Value, predicate: Predica
     }
     let (condition, bits) =
         (comparison.emit(selector)?, if span.bits(true) <= bits && span.bits(false) > 32 { 64 } else { bits });
-    Ok((choose(selector, CSEL, bits, condition, sources)?, written(span, bits)))
+    let (opcode, sources) = if sources[1] != ZERO && selector.number(right) == Some(1) { (CSINC, [sources[0], ZERO]) } else { (CSEL, sources) };
+    Ok((choose(selector, opcode, bits, condition, sources)?, written(span, bits)))
 }
 
 pub fn absolute(selector: &mut Selector<'_, '_>, value: Value) -> Result<Virtual> {

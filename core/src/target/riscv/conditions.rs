@@ -34,6 +34,9 @@ impl Riscv {
         if let Some(test) = self.test_by_shifting(selector, predicate, left, right)? {
             return Ok((test.0, test.1, Side::Number(0)));
         }
+        if let Some(bound) = selector.unwrapped_bound(predicate, left, right) {
+            return Ok((predicate, selector.source(left)?, Side::Number(bound)));
+        }
         let signed = selector.compared_as(predicate, left, right).unwrap_or(true);
         let side = match selector.number(right) {
             Some(number) => Side::Number(if signed { sign_extend(number, bits) } else { number as i64 }),

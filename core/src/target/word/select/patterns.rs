@@ -2,7 +2,7 @@
 
 use super::{Selector, Span};
 use crate::Result;
-use crate::ir::{Block, Op, Type, Value, truncate};
+use crate::ir::{Block, Op, Predicate, Type, Value, truncate};
 use crate::machine::Virtual;
 
 impl Selector<'_, '_> {
@@ -50,6 +50,17 @@ impl Selector<'_, '_> {
     /// Whether `value` took no instruction, and is in the register of its operand `source`.
     pub fn is_renamed(&self, value: Value, source: Value) -> bool {
         self.values[value] == self.values[source]
+    }
+
+    /// For an unsigned test of a narrow `x - d` against a constant: the constant to compare its register
+    /// with as it is. If `x` was extended, the differences that wrap round are negative there, and keep
+    /// their order.
+    pub fn unwrapped_bound(&self, predicate: Predicate, left: Value, right: Value) -> Option<i64> {
+        let (bits, bound) = (self.bits(left), self.number(right)? as i64);
+        let is_narrow = bits < 32 && self.function.op(left) == Op::Add && !self.is_extended(left, false);
+        let [source, step] = is_narrow.then(|| self.function.unpack(left)).filter(|_| !predicate.is_signed())?;
+        let step = self.signed_number(step).filter(|step| (-2048..0).contains(step))?;
+        (self.span(source).bits(false) <= bits).then(|| if bound >= (1 << bits) + step { bound - (1 << bits) } else { bound })
     }
 
     /// Whether a test is better made again than kept as 0 or 1.
