@@ -290,7 +290,8 @@ impl<'a> Walk<'_, 'a> {
     #[inline]
     fn note(&mut self, value: Virtual, uses: u32, stores: u32) {
         if let Some(traffic) = self.traffic.values_mut().get_mut(value.0 as usize) {
-            *traffic = Traffic { uses: traffic.uses.saturating_add(uses), stores: traffic.stores.saturating_add(stores) };
+            *traffic =
+                Traffic { uses: traffic.uses.saturating_add(uses), stores: traffic.stores.saturating_add(stores) };
         }
     }
 
@@ -346,7 +347,7 @@ impl<'a> Walk<'_, 'a> {
     }
 
     /// Lets go of the constants that are cheaper to make again than to keep in a saved register.
-    fn release_constants(&mut self, block: Block, first: usize, clobbered: Registers) {
+    fn release_constants(&mut self, block: Block, inst: Inst, clobbered: Registers) {
         let repeats = self.file.goal == Goal::Speed && self.loops.innermost(block).is_some();
         if repeats || !(self.file.classes[0] - self.file.saved - clobbered).is_empty() {
             return;
@@ -354,7 +355,7 @@ impl<'a> Walk<'_, 'a> {
         for index in (0..self.held.len()).rev() {
             let held = self.held[index];
             if (1..=self.file.remade_after_calls).contains(&self.code.virtuals[held.value].remake_cost) {
-                self.release(block, held, held.touch != UNTOUCHED && held.touch as usize >= first);
+                self.release(block, held, self.code.operand_range(inst).contains(&(held.touch as usize)));
             }
         }
     }
@@ -392,7 +393,7 @@ impl<'a> Walk<'_, 'a> {
             }
         }
         if let Some(clobber) = operands.last().filter(|operand| operand.role == Role::Clobber) {
-            self.release_constants(block, first, clobber.allowed);
+            self.release_constants(block, inst, clobber.allowed);
         }
         for class in 0..2 {
             let limit = self.file.classes[class].len();

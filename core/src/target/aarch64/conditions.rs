@@ -51,7 +51,11 @@ impl Comparison {
     fn for_flags(selector: &Selector<'_, '_>, predicate: Predicate, operands: [Value; 2]) -> Self {
         let usual = Self::new(selector, predicate, operands);
         let bound = selector.unwrapped_bound(usual.predicate, usual.left, usual.right);
-        bound.filter(|bound| bound.unsigned_abs() < 4096).map_or(usual, |bound| Self { extension: None, number: Some(bound), ..usual })
+        bound.filter(|bound| bound.unsigned_abs() < 4096).map_or(usual, |bound| Self {
+            extension: None,
+            number: Some(bound),
+            ..usual
+        })
     }
 
     fn register(&self, selector: &mut Selector<'_, '_>, value: Value) -> Result<Virtual> {
@@ -452,7 +456,11 @@ pub fn extreme(selector: &mut Selector<'_, '_>, value: Value, predicate: Predica
     }
     let (condition, bits) =
         (comparison.emit(selector)?, if span.bits(true) <= bits && span.bits(false) > 32 { 64 } else { bits });
-    let (opcode, sources) = if sources[1] != ZERO && selector.number(right) == Some(1) { (CSINC, [sources[0], ZERO]) } else { (CSEL, sources) };
+    let (opcode, sources) = if sources[1] != ZERO && selector.number(right) == Some(1) {
+        (CSINC, [sources[0], ZERO])
+    } else {
+        (CSEL, sources)
+    };
     Ok((choose(selector, opcode, bits, condition, sources)?, written(span, bits)))
 }
 

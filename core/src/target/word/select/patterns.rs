@@ -60,7 +60,8 @@ impl Selector<'_, '_> {
         let is_narrow = bits < 32 && self.function.op(left) == Op::Add && !self.is_extended(left, false);
         let [source, step] = is_narrow.then(|| self.function.unpack(left)).filter(|_| !predicate.is_signed())?;
         let step = self.signed_number(step).filter(|step| (-2048..0).contains(step))?;
-        (self.span(source).bits(false) <= bits).then(|| if bound >= (1 << bits) + step { bound - (1 << bits) } else { bound })
+        (self.span(source).bits(false) <= bits)
+            .then(|| if bound >= (1 << bits) + step { bound - (1 << bits) } else { bound })
     }
 
     /// Whether a test is better made again than kept as 0 or 1.
