@@ -59,15 +59,16 @@ impl<'a> Edges<'a> {
         self.transfers.clear();
         let arguments = body.arguments_from(index);
         for (at, live) in liveness.entering[block].iter().enumerate() {
+            if at >= arguments.len() && self.indices[live.value] == [u8::MAX; 2] {
+                continue;
+            }
             let (source, is_phi) = (arguments.get(at).copied().unwrap_or(live.value), at < arguments.len());
             if source == Virtual::NONE {
                 continue;
             }
             let before = ends[0].get(usize::from(self.indices[source][0])).copied();
             let after = ends[1].get(usize::from(self.indices[live.value][1])).copied();
-            if is_phi || before.is_some() || after.is_some() {
-                self.transfers.push(Transfer { value: live.value, source, is_phi, before, after })?;
-            }
+            self.transfers.push(Transfer { value: live.value, source, is_phi, before, after })?;
         }
         ends.into_iter().flatten().for_each(|resident| self.indices[resident.value] = [u8::MAX; 2]);
         Ok(&self.transfers)

@@ -36,18 +36,20 @@ pub fn choose<'a>(
     let arena = code.arena();
     let promised = Vec::filled(arena, webs.occupied.len(), Registers::EMPTY)?;
     let mut chooser = Chooser { webs, file, promised, free: Table::new(arena), unpaid: file.saved };
-    let mut queue = Vec::new(arena);
+    let (mut queue, mut plain) = (Vec::new(arena), Vec::new(arena));
     for web in chooser.webs.table.keys() {
         chooser.promise_fixed(web);
     }
     for web in chooser.webs.table.keys() {
         chooser.spread_promise(web);
         if chooser.webs.table[web].leader == web {
-            queue.push((chooser.urgency(web), web))?;
+            let (rank, Reverse(need)) = chooser.urgency(web);
+            // Those that ask for nothing stay in program order, and need no sorting.
+            if need == 0 { plain.push(web)? } else { queue.push(((rank, Reverse(need)), web))? }
         }
     }
     queue.sort_unstable();
-    for (_, leader) in queue {
+    for leader in queue.into_iter().map(|(_, leader)| leader).chain(plain) {
         chooser.settle(leader)?;
     }
 
@@ -83,12 +85,15 @@ impl Offer {
     }
 
     fn cheapest(&self) -> Option<(i64, Register)> {
-        self.free
-            .into_iter()
-            .rev()
-            .map(|register| (self.costs[register.index()], register))
-            .min_by_key(|&(cost, _)| cost)
+        cheapest(self.free, |register| self.costs[register.index()])
     }
+}
+
+/// The highest of the registers that cost least.
+#[inline]
+fn cheapest(among: Registers, cost: impl Fn(Register) -> i64) -> Option<(i64, Register)> {
+    let least = among.into_iter().map(|register| cost(register) << 6 | i64::from(63 - register.0)).min()?;
+    Some((least >> 6, Register(63 - (least & 63) as u8)))
 }
 
 struct Chooser<'c, 'a> {
@@ -181,6 +186,9 @@ impl Chooser<'_, '_> {
     /// what is free for each member in `self.free`.
     fn best_part(&mut self, leader: Web, whole: Option<Register>, round: u32) -> Result<Option<Register>> {
         let webs = &self.webs;
+        if webs.table[leader].next == Web::NONE || round >= MOST_PARTS {
+            return Ok(None);
+        }
         let wishes = |web: Web| webs.wishes[webs.table[web].wishes].iter();
         let unmet = webs
             .members(leader)
@@ -191,7 +199,7 @@ impl Chooser<'_, '_> {
         } else {
             webs.table[leader].class
         };
-        if wanted.is_empty() || webs.table[leader].next == Web::NONE || round >= MOST_PARTS {
+        if wanted.is_empty() {
             return Ok(None);
         }
         self.free.grow_to(webs.table.len(), Registers::EMPTY)?;
@@ -246,11 +254,7 @@ impl Chooser<'_, '_> {
             let other = self.offer(partner);
             let (lower, upper) = if relation == Relation::Above { (offer, &other) } else { (&other, offer) };
             let pairs = lower.free & Registers(upper.free.0 >> 1) & Registers::EVEN;
-            let together = pairs
-                .into_iter()
-                .rev()
-                .map(|low| (lower.costs[low.index()] + upper.costs[low.index() + 1], low))
-                .min_by_key(|&(cost, _)| cost);
+            let together = cheapest(pairs, |low| lower.costs[low.index()] + upper.costs[low.mate().index()]);
             if let (Some((cost, low)), Some((other_alone, _))) = (together, other.cheapest())
                 && cost <= alone + other_alone + gain
             {

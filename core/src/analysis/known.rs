@@ -195,6 +195,7 @@ impl Known {
         self.consistent().unwrap_or(Self::any(self.bits))
     }
 
+    #[inline(always)]
     fn consistent(mut self) -> Option<Self> {
         let (mask, sign) = (self.mask(), self.sign());
         let step = self.zeros & !self.zeros.wrapping_add(1);

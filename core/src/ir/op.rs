@@ -1,9 +1,12 @@
 //! What a value computes. Meanings follow LLVM's LangRef unless a variant says otherwise; the
 //! operands of each are listed in brackets.
 
+use core::hash::{Hash, Hasher};
+use core::mem::discriminant;
+
 use super::{Assembly, Signature, Slot, Symbol, Wide};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Eq)]
 pub enum Op {
     // Values that stand in no block. Each exists once in a function, so equal means identical.
     /// The bits of an integer, pointer or float of at most 64 bits, zero-extended, low half first.
@@ -169,7 +172,69 @@ pub enum Op {
     Replaced,
 }
 
+// Written out so that a comparison with a variant that holds nothing is inlined, as a test of one byte.
+impl PartialEq for Op {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        discriminant(self) == discriminant(other) && (other.is_bare() || self.payload() == other.payload())
+    }
+}
+
+impl Hash for Op {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (discriminant(self), self.payload()).hash(state);
+    }
+}
+
 impl Op {
+    /// True only for variants that hold nothing, and for all of those that are often looked for.
+    #[inline(always)]
+    const fn is_bare(&self) -> bool {
+        use Op::*;
+        matches!(self, Undefined | Phi | Add | Sub | Mul | And | Or | Xor | Shl | LShr | AShr | Select | Freeze)
+            || matches!(
+                self,
+                Trunc | ZExt | SExt | Bitcast | PtrAdd | Jump | Switch | IndirectJump | Return | Unreachable
+            )
+    }
+
+    /// All that it holds, as one number.
+    fn payload(&self) -> u64 {
+        use Op::*;
+        let join = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
+        let packed =
+            |access: Access| u32::from_le_bytes([access.align_log2, access.volatile.into(), access.ordering as u8, 0]);
+        match *self {
+            Constant([low, high]) => join(low, high),
+            Address(symbol, offset) => join(symbol.0, offset as u32),
+            Assembly(assembly, signature) => join(assembly.0, signature.0),
+            WideConstant(Wide(number))
+            | SlotAddress(Slot(number))
+            | ThreadLocal(Symbol(number))
+            | Call(Signature(number)) => number.into(),
+            Parameter(number) | ReturnAddress(number) | FrameAddress(number) | Result(number) => number.into(),
+            Load(access) | Store(access) | CompareExchange(access) => packed(access).into(),
+            MemCopy(access) | MemMove(access) | MemSet(access) => packed(access).into(),
+            Atomic(kind, access) => join(packed(access), kind as u32),
+            Overflows(kind) => kind as u64,
+            Compare(predicate) => predicate as u64,
+            Math(function) => function as u64,
+            FCompare(predicate) => predicate.bits().into(),
+            FClass(mask) => mask.into(),
+            FloatToInt { signed, saturating } => join(signed.into(), saturating.into()),
+            IntToFloat { signed: flag } | Trap { resumes: flag } => flag.into(),
+            Fence { ordering, single_thread } => join(ordering as u32, single_thread.into()),
+            Alloca { align_log2: byte } | Branch(Chance(byte)) => byte.into(),
+            Undefined | Phi | Add | Sub | Mul | UMulHigh | SMulHigh | UDiv | SDiv | URem | SRem | And | Or | Xor => 0,
+            Shl | LShr | AShr | UMin | UMax | SMin | SMax | UAddSat | USubSat | SAddSat | SSubSat | FunnelLeft => 0,
+            FunnelRight | Select | Abs | CountOnes | LeadingZeros | TrailingZeros | SwapBytes | ReverseBits => 0,
+            Freeze | Trunc | ZExt | SExt | Bitcast | PtrAdd | FAdd | FSub | FMul | FDiv | FRem | FNeg | FAbs => 0,
+            CopySign | FConvert | LifetimeStart | LifetimeEnd | StackSave | StackRestore | VaStart | VaCopy => 0,
+            VaArg | Jump | Switch | IndirectJump | Return | Unreachable | Replaced => 0,
+        }
+    }
+
     #[inline]
     pub const fn constant(bits: u64) -> Self {
         Self::Constant([bits as u32, (bits >> 32) as u32])

@@ -39,10 +39,11 @@ pub fn lay_out<'a>(
     for (position, &block) in order.iter().enumerate() {
         (links[block].other_end, links[block].position) = (block, position as u32);
     }
-    edges.sort_unstable_by_key(|edge| {
+    let rank = |edge: &Fallthrough| {
         let (from, to) = (links[edge.from].position, links[edge.to].position);
         (core::cmp::Reverse(edge.weight), to <= from, to.abs_diff(from), from)
-    });
+    };
+    crate::memory::sort(edges, |left, right| rank(left) < rank(right));
     for &mut Fallthrough { from, to, .. } in edges {
         if links[from].next == Block::NONE
             && !links[to].has_previous

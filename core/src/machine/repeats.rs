@@ -32,7 +32,8 @@ pub fn find_repeats<'a>(
     }
     let run = |start: u32| &tokens[start as usize..][..reach[start as usize].into()];
     let mut suffixes = Vec::collect(arena, (0..tokens.len() as u32).filter(|&start| reach[start as usize] > 0))?;
-    suffixes.sort_unstable_by(|&left, &right| run(left).cmp(run(right)).then(left.cmp(&right)));
+    // The one long list that is worth the standard sort.
+    suffixes[..].sort_unstable_by(|&left, &right| run(left).cmp(run(right)).then(left.cmp(&right)));
 
     let mut taken = Vec::filled(arena, tokens.len(), false)?;
     let mut starts = Vec::new(arena);

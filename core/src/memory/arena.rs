@@ -20,9 +20,32 @@ const SIZE_CLASSES: usize = match usize::BITS {
 };
 type Heap = rlsf::Tlsf<'static, u32, u8, SIZE_CLASSES, 8>;
 
+/// Small blocks are rounded up to a multiple of this, and a few of each size are kept at hand.
+const STEP: usize = 4 * size_of::<usize>();
+const SMALL_SIZES: usize = if usize::BITS > 32 { 16 } else { 0 };
+const MOST_AT_HAND: u8 = 24;
+
+/// Freed blocks of one size, each starting with a pointer to the next.
+#[derive(Clone, Copy)]
+struct Shelf {
+    first: Option<NonNull<u8>>,
+    count: u8,
+}
+
+/// The shelf for blocks like this, and what is asked of the heap for one. That leaves room for the
+/// heap's header within a whole number of its own units.
+#[inline]
+fn shelved(layout: Layout) -> Option<(usize, Layout)> {
+    let index = (layout.size() + STEP / 2 - 1) / STEP;
+    let rounded = (index < SMALL_SIZES && layout.align() <= align_of::<u64>())
+        .then(|| Layout::from_size_align(index * STEP + STEP / 2, align_of::<u64>()))?;
+    Some((index, rounded.ok()?))
+}
+
 /// All the memory that a job may use, and the record of why it failed.
 pub struct Arena {
     heap: RefCell<Heap>,
+    shelves: [Cell<Shelf>; SMALL_SIZES],
     peak: Cell<usize>,
     diagnostic: RefCell<Option<Diagnostic>>,
 }
@@ -35,6 +58,7 @@ impl Arena {
         let (own, rest) = slots.split_first_mut().ok_or(Error::OutOfMemory)?;
         let arena = own.write(Self {
             heap: RefCell::new(Heap::new()),
+            shelves: [const { Cell::new(Shelf { first: None, count: 0 }) }; SMALL_SIZES],
             peak: Cell::new(size_of::<Self>()),
             diagnostic: RefCell::new(None),
         });
@@ -88,19 +112,40 @@ impl Arena {
     /// # Safety
     /// `block` must be a live block of this arena, allocated with the alignment of `new`.
     unsafe fn resize(&self, block: NonNull<u8>, new: Layout) -> core::result::Result<NonNull<[u8]>, AllocError> {
-        // SAFETY: the caller's promise is what `reallocate` asks for.
-        self.handed_out(unsafe { self.heap.borrow_mut().reallocate(block, new) }, new.size())
+        // SAFETY: the caller's promise is what `reallocate` asks for. The heap treats all alignments
+        // up to its header's alike.
+        self.handed_out(
+            unsafe { self.heap.borrow_mut().reallocate(block, shelved(new).map_or(new, |(_, rounded)| rounded)) },
+            new.size(),
+        )
     }
 }
 
 // SAFETY: blocks come from the heap and stay valid until they are freed, and every copy of the
 // reference names the same heap.
 unsafe impl Allocator for &Arena {
+    #[inline(never)]
     fn allocate(&self, layout: Layout) -> core::result::Result<NonNull<[u8]>, AllocError> {
-        self.handed_out(self.heap.borrow_mut().allocate(layout), layout.size())
+        let small = shelved(layout);
+        if let Some(shelf) = small.and_then(|(index, _)| self.shelves.get(index))
+            && let Shelf { first: Some(block), count } = shelf.get()
+        {
+            // SAFETY: `deallocate` wrote this pointer at the start of the block, which nothing has owned since.
+            shelf.set(Shelf { first: unsafe { block.cast().read() }, count: count - 1 });
+            return Ok(NonNull::slice_from_raw_parts(block, layout.size()));
+        }
+        self.handed_out(self.heap.borrow_mut().allocate(small.map_or(layout, |(_, rounded)| rounded)), layout.size())
     }
 
+    #[inline(never)]
     unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
+        if let Some(shelf) = shelved(layout).and_then(|(index, _)| self.shelves.get(index))
+            && let Shelf { first, count: count @ ..MOST_AT_HAND } = shelf.get()
+        {
+            // SAFETY: the block is no longer in use, and was rounded up to hold an aligned pointer.
+            unsafe { block.cast().write(first) };
+            return shelf.set(Shelf { first: Some(block), count: count + 1 });
+        }
         // SAFETY: the trait's contract says that `block` was allocated here with `layout`.
         unsafe { self.heap.borrow_mut().deallocate(block, layout.align()) }
     }

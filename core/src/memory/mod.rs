@@ -4,6 +4,7 @@ mod arena;
 mod bit_set;
 mod list;
 mod map;
+mod sort;
 mod table;
 mod vec;
 
@@ -11,5 +12,6 @@ pub use arena::Arena;
 pub use bit_set::BitSet;
 pub use list::{List, Pool};
 pub use map::Map;
+pub use sort::sort;
 pub use table::{Key, Table};
 pub use vec::Vec;

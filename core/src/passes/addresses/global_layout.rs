@@ -45,7 +45,7 @@ pub fn run(context: &mut Context<'_, '_>) -> Result {
                 }
             }
         }
-        used[start..].sort_unstable();
+        crate::memory::sort(&mut used[start..], PartialOrd::lt);
         users.push((Reverse(used.len() - start), start))?;
     }
     users.sort_unstable();

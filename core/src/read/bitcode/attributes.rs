@@ -91,7 +91,7 @@ impl<'a> AttributeLists<'a> {
                 let missing = || malformed(self.lists.arena(), "an attribute group is not defined");
                 self.members.push((self.groups.get(&group).ok_or_else(missing)?.0, group))?;
             }
-            self.members[start..].sort_unstable();
+            crate::memory::sort(&mut self.members[start..], PartialOrd::lt);
             self.lists.push(Span::new(start, self.members.len()))?;
         }
         Ok(())

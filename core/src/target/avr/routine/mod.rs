@@ -172,7 +172,7 @@ impl<'a> Routine<'a> {
                 pending.extend(
                     self.blocks[block].targets.iter().filter(|way| !seen.contains(way.to)).map(|way| (way.to, false)),
                 )?;
-                pending[first..].sort_unstable();
+                crate::memory::sort(&mut pending[first..], |left, right| left < right);
             }
         }
         order.reverse();

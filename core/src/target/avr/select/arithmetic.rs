@@ -28,12 +28,27 @@ impl Selector<'_, '_> {
             return self.emitter.add_frame_offset(&shifted, place);
         }
         let (left, right) = (self.operand(value, 0)?, self.operand(value, 1)?);
+        if !subtract && self.counts_past_zero(value) {
+            let one = self.emitter.numbers(1, left.len())?;
+            return self.emitter.subtract_exactly(&left, &one, true);
+        }
         match (subtract, self.tests_overflow(value)) {
             (false, false) => self.emitter.add(&left[..count], &right[..count]),
             (true, false) => self.emitter.subtract(&left[..count], &right[..count]),
             (false, true) => self.emitter.add_exactly(&left, &right),
             (true, true) => self.emitter.subtract_exactly(&left, &right, true),
         }
+    }
+
+    /// Whether this takes one away, and the next instruction asks if that gave -1: the borrow will say.
+    fn counts_past_zero(&self, value: Value) -> bool {
+        let with_minus_one = |user: Value| self.function.as_signed(self.function.operand(user, 1)) == Some(-1);
+        let tests = |next: Value| {
+            matches!(self.function.op(next), Op::Compare(predicate) if predicate.is_equality())
+                && self.function.operand(next, 0) == value
+                && with_minus_one(next)
+        };
+        with_minus_one(value) && self.function.next(value).is_some_and(tests)
     }
 
     /// Whether the next instruction asks if this one overflows.

@@ -88,6 +88,11 @@ impl Emitter<'_> {
                 return Ok(self.bit(byte, self.possible(byte).trailing_zeros() as u8).unless(number == 0));
             }
             (_, Some(0)) if self.flags.zero_of == left => return Ok(Truth::Flag(Condition::EQ)),
+            _ if self.flags.zero_of == left && right.iter().all(|&byte| self.as_number(byte) == Some(0xff)) => {
+                if matches!(&self.flags.arithmetic, Some((true, _, taken)) if self.as_numbers(taken) == Some(1)) {
+                    return Ok(Truth::Flag(Condition::LO));
+                }
+            }
             _ => {}
         }
         // Only the first byte can be compared with an immediate.

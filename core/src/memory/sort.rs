@@ -1,0 +1,78 @@
+//! Sorting that costs little code.
+//!
+//! The standard sort takes about 8 KB for each comparison that it is used with, which over the whole
+//! compiler is a tenth of its code and of its resident memory. Most lists here are short or nearly in
+//! order, which suits insertion; a heap bounds the rest at n log n. These methods hide the slice's.
+
+use core::cmp::Ordering;
+
+use super::Vec;
+
+impl<T> Vec<'_, T> {
+    pub fn sort_unstable(&mut self)
+    where
+        T: Ord,
+    {
+        sort(self, T::lt);
+    }
+
+    pub fn sort_unstable_by(&mut self, mut compare: impl FnMut(&T, &T) -> Ordering) {
+        sort(self, |left, right| compare(left, right).is_lt());
+    }
+
+    pub fn sort_unstable_by_key<K: Ord>(&mut self, mut key: impl FnMut(&T) -> K) {
+        sort(self, |left, right| key(left) < key(right));
+    }
+}
+
+#[inline(never)]
+pub fn sort<T>(items: &mut [T], mut less: impl FnMut(&T, &T) -> bool) {
+    let mut budget = items.len().saturating_mul(2).saturating_add(128);
+    for next in 1..items.len() {
+        let mut at = next;
+        while at > 0 && less(&items[at], &items[at - 1]) {
+            items.swap(at, at - 1);
+            at -= 1;
+        }
+        match budget.checked_sub(next - at) {
+            Some(left) => budget = left,
+            None => return heap_sort(items, less),
+        }
+    }
+}
+
+/// The first third of the rounds builds the heap, and the rest empty it.
+fn heap_sort<T>(items: &mut [T], mut less: impl FnMut(&T, &T) -> bool) {
+    let count = items.len();
+    for round in (0..count + count / 2).rev() {
+        let mut node = round.saturating_sub(count);
+        if round < count {
+            items.swap(0, round);
+        }
+        let heap = &mut items[..round.min(count)];
+        while 2 * node + 1 < heap.len() {
+            let left = 2 * node + 1;
+            let child = left + usize::from(left + 1 < heap.len() && less(&heap[left], &heap[left + 1]));
+            if !less(&heap[node], &heap[child]) {
+                break;
+            }
+            heap.swap(node, child);
+            node = child;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn it_agrees_with_the_standard_sort() {
+        for length in (0..40).chain([333, 2000]) {
+            let mut ours: std::vec::Vec<u32> =
+                (0..length).map(|at: u32| (at + length).wrapping_mul(0x9e37_79b9) >> 25).collect();
+            let mut expected = ours.clone();
+            super::sort(&mut ours, u32::lt);
+            expected.sort();
+            assert_eq!(ours, expected);
+        }
+    }
+}
