@@ -59,9 +59,10 @@ impl Comparison {
     }
 
     fn register(&self, selector: &mut Selector<'_, '_>, value: Value) -> Result<Virtual> {
-        self.extension
-            .map_or_else(|| Ok(None), |signed| selector.extended(value, signed).map(Some))?
-            .map_or_else(|| selector.source(value), Ok)
+        match self.extension {
+            Some(signed) => selector.extended(value, signed),
+            None => selector.source(value),
+        }
     }
 
     /// The constant and predicate to use, if the constant or its neighbour passes `fits`.

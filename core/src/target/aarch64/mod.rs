@@ -100,6 +100,7 @@ impl Aarch64 {
                 word_address: None,
                 relaxes: false,
             },
+            marks_code: true,
             relative: R_AARCH64_PREL32,
         };
         Ok(Self { description })

@@ -52,7 +52,7 @@ fn lower(first: &Instruction, second: &Instruction) -> Option<(Instruction, bool
     let adjoin = first.opcode == second.opcode
         && first.target == second.target
         && (one.end == other.start || other.end == one.start);
-    adjoin.then(|| if one.start < other.start { (*first, true) } else { (*second, false) })
+    adjoin.then_some(if one.start < other.start { (*first, true) } else { (*second, false) })
 }
 
 fn as_pair(lower: Instruction) -> Option<Instruction> {

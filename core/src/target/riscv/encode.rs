@@ -50,10 +50,9 @@ impl Encoding for Riscv {
     fn encode(&self, instruction: &Instruction, distance: i64) -> Option<Encoded> {
         let &Form { format, bits, .. } = FORMS.get(usize::from(instruction.opcode.0))?;
         let is_relocated = matches!(instruction.target, Target::Symbol(..));
-        if self.compressed && !is_relocated && !instruction.is(Marks::LONG) {
-            if let Some(short) = compress::compress(instruction, distance, self.is_64_bit()) {
-                return Some(Encoded { bits: short.into(), bytes: 2 });
-            }
+        let may_shrink = self.compressed && !is_relocated && !instruction.is(Marks::LONG);
+        if may_shrink && let Some(short) = compress::compress(instruction, distance, self.is_64_bit()) {
+            return Some(Encoded { bits: short.into(), bytes: 2 });
         }
         let [first, second, third, fourth] = instruction.registers.map(|register| u32::from(register.0 % 32));
         let number = if is_relocated { 0 } else { i64::from(instruction.immediate) };

@@ -90,7 +90,9 @@ impl Riscv {
         }
         // A register of which a call keeps only half is of no use.
         let floats = if passed_float_bytes == float_bytes { floats } else { floats - saved };
-        let flags = u32::from(compressed) * EF_RISCV_RVC | u32::from(passed_float_bytes / 2);
+        let float_abi = [EF_RISCV_FLOAT_ABI_SOFT, EF_RISCV_FLOAT_ABI_SINGLE, EF_RISCV_FLOAT_ABI_DOUBLE]
+            [usize::from(passed_float_bytes / 4)];
+        let flags = float_abi | if compressed { EF_RISCV_RVC } else { 0 };
         let description = Description {
             facts: Facts {
                 multiplier: divides || multiplies,
@@ -144,6 +146,7 @@ impl Riscv {
                 word_address: None,
                 relaxes,
             },
+            marks_code: false,
             relative: R_RISCV_32_PCREL,
         };
         Ok(Self { description, model, atomics, compressed, passed_float_bytes })

@@ -77,6 +77,8 @@ pub struct Description {
     pub breakpoint: Opcode,
 
     pub conventions: Conventions,
+    /// Whether tools take a section to be data until a mapping symbol says otherwise.
+    pub marks_code: bool,
     /// The relocation for a 32-bit distance from the field to a symbol.
     pub relative: u32,
 }

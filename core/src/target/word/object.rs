@@ -116,8 +116,7 @@ impl<'a> Writer<'_, 'a> {
                 self.relocate(index, isa.relocation(instruction, encoded.bytes), label, 0)?;
             }
         }
-        if self.machine.far_jump.is_none() {
-            // Tools take a section to be data until a mapping symbol says otherwise.
+        if self.machine.marks_code {
             self.define(b"$x", 0)?;
         }
         self.emitter.object.sections[self.section].append(&bytes[..length])

@@ -33,7 +33,7 @@ impl Dice {
     pub fn patterned(&mut self) -> u64 {
         let runs = (0..self.below(7)).fold(0, |number, _| number ^ u64::MAX << self.below(64));
         let mixed = self.next();
-        self.pick(&[runs, runs, mixed, runs & mixed, runs | mixed, runs >> 32 | runs << 32, runs & 0xffff_ffff])
+        self.pick(&[runs, runs, mixed, runs & mixed, runs | mixed, runs.rotate_left(32), runs & 0xffff_ffff])
     }
 }
 
@@ -59,7 +59,10 @@ pub fn check_against_assembler(isa: &dyn Isa, options: &[&str], samples: &[(Inst
         let Some(encoded) = isa.encode(instruction, *distance) else { continue };
         let label = std::format!(".L{}", lines.len());
         let mut text = std::format!(".set {label}, .{distance:+}\n").into_bytes();
-        isa.print(instruction, &label, *distance, &mut |bytes: &[u8]| Ok(text.extend_from_slice(bytes))).unwrap();
+        isa.print(instruction, &label, *distance, &mut |bytes: &[u8]| {
+            text.write_all(bytes).map_err(|_| crate::Error::Output)
+        })
+        .unwrap();
         lines.push((instruction.opcode.0, text, encoded));
     }
     let source: Vec<u8> = lines.iter().flat_map(|line| line.1.iter().copied()).collect();

@@ -284,3 +284,16 @@ fn compiling_to_memory_says_what_is_missing() {
     assert!(compile_into(&mut [0; 256], None).unwrap_err().contains("nothing defines outside"));
     assert!(compile_into(&mut [0; 16], Some(0)).unwrap_err().contains("does not fit the 16 bytes"));
 }
+
+#[test]
+#[ignore = "needs clang-22, lld and QEMU"]
+fn narrow_ranges_are_tested_exactly() {
+    for machine in LINUX {
+        let build = Build::new("ranges", machine);
+        build.run_static(&[&build.whittle(
+            &build.ir("ranges", include_str!("programs/ranges.c"), &["-O2"]),
+            &["-O2"],
+            "o",
+        )]);
+    }
+}

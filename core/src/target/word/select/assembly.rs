@@ -73,9 +73,10 @@ impl Selector<'_, '_> {
         }
         for (index, result) in function.results(value) {
             let ty = function.ty(result);
-            let source =
-                sources[index as usize].some().map_or_else(|| Ok(None), |source| self.register(source).map(Some))?;
-            let source = source.map_or_else(|| self.integer(0), Ok)?;
+            let source = match sources[index as usize].some() {
+                Some(source) => self.register(source)?,
+                None => self.integer(0)?,
+            };
             let register =
                 self.in_class(ty.is_float().into(), source, ty.bytes().min(self.machine.word_bytes.into()) as u8)?;
             self.define(result, register, Span::FULL)?;

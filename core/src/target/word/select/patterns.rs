@@ -66,10 +66,13 @@ impl Selector<'_, '_> {
 
     /// Whether a test is better made again than kept as 0 or 1.
     pub fn retests(&self, condition: Value) -> bool {
-        let has_constant = || self.number(self.function.operand(condition, 1)) == Some(0);
-        self.function.block_of(condition) == self.block
-            || !self.is_invariant(condition) && (self.usages[condition].count <= 2 || has_constant())
-            || has_constant() && self.machine.compare_bits > 32
+        // A test against zero keeps no more registers alive than its outcome would.
+        let is_of_zero = self.number(self.function.operand(condition, 1)) == Some(0);
+        match self.function.block_of(condition) {
+            block if block == self.block => true,
+            _ if self.is_invariant(condition) => is_of_zero && self.machine.compare_bits > 32,
+            _ => is_of_zero || self.usages[condition].count <= 2,
+        }
     }
 
     /// The condition that `condition` is, or is the opposite of, and whether it is the opposite.
