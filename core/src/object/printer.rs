@@ -270,7 +270,7 @@ fn write_reference(
     match minus {
         Some(minus) if in_words => writeln!(out, "({name}-{minus})/2{addend}"),
         Some(minus) => writeln!(out, "{name}-{minus}{addend}"),
-        None if in_words => writeln!(out, "gs({name}{})", Addend(reference.addend.wrapping_mul(2))),
+        None if in_words => writeln!(out, "pm({name}{})", Addend(reference.addend.wrapping_mul(2))),
         None if has_flash && bytes == 1 => writeln!(out, "lo8({name}{addend})"),
         None => writeln!(out, "{name}{addend}"),
     }?;

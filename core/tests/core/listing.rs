@@ -125,13 +125,15 @@ fn mazes_are_walked_in_order_and_text_gives_the_same_code() {
 }
 
 #[test]
-#[ignore = "needs avr-gcc"]
+#[ignore = "needs avr-gcc and llvm-mc-22"]
 fn gnu_tools_link_and_relax_both_outputs_to_the_same_code() {
     let folder = scratch("listing");
     for (seed, name) in (0..30).zip(["atmega328p", "attiny85", "atmega2560"].iter().cycle()) {
         let ([object, text], status) = maze(&part(name), seed);
-        let [one, other] = [("maze.o", object), ("maze.s", text)].map(|(file, bytes)| {
-            std::fs::write(folder.join(file), bytes).unwrap();
+        std::fs::write(folder.join("maze.o"), object).unwrap();
+        std::fs::write(folder.join("maze.s"), text).unwrap();
+        tool(&folder, "llvm-mc-22 -triple=avr -mcpu=atmega2560 -filetype=null maze.s");
+        let [one, other] = ["maze.o", "maze.s"].map(|file| {
             tool(&folder, &format!("avr-gcc -mmcu={name} -mrelax -Wl,--gc-sections {file} -o maze.elf"));
             std::fs::read(folder.join("maze.elf")).unwrap()
         });

@@ -87,7 +87,7 @@ pub(crate) fn order_for_short_calls(object: &Object<'_>, sections: &mut [Section
         for own in ends.chunk_by(|left, right| left.section == right.section).filter(|own| own.iter().any(is_far)) {
             let number = own[0].section as usize;
             // If caller and callee both moved they would pass each other.
-            if (number as u32 + 1).wrapping_mul(0x9e37_79b9).rotate_left(3 * round) % 2 == 0 {
+            if (number as u32 + 1).wrapping_mul(0x9e37_79b9).rotate_left(3 * round).is_multiple_of(2) {
                 continue;
             }
             ideals.clear();

@@ -58,11 +58,13 @@ fn label(function: Symbol, label: Label) -> impl Display {
 fn modified(modifier: Modifier, address: impl Display) -> impl Display {
     fmt::from_fn(move |out| {
         let name = |wanted| FUNCTIONS.iter().find(|(_, known)| *known == wanted).map(|&(name, _)| name);
-        let layers = [
-            name(Modifier::new(modifier.part, Unit::Bytes)),
-            modifier.negated.then_some("-"),
-            name(Modifier::new(Part::Whole, modifier.unit)),
-        ];
+        // `pm_lo8(-(f))` is the one spelling of a negated word address that both GNU as and LLVM take.
+        let Modifier { part, unit, negated } = modifier;
+        let layers = match (unit, negated) {
+            (Unit::Stub, false) if part != Part::Whole => [name(Modifier::new(part, Unit::Bytes)), Some("gs")],
+            (Unit::Bytes, _) => [name(Modifier::new(part, unit)), negated.then_some("-")],
+            _ => [name(Modifier::new(part, Unit::Words)), negated.then_some("-")],
+        };
         layers.iter().flatten().try_for_each(|name| write!(out, "{name}("))?;
         address.fmt(out)?;
         layers.iter().flatten().try_for_each(|_| out.write_str(")"))
@@ -126,7 +128,7 @@ fn write_function<'a>(
         for &item in items {
             match item {
                 Item::Table(own) => writeln!(printer.out, "{}:", label(function, own))?,
-                Item::TableWord(target) => writeln!(printer.out, "\t.word gs({})", label(function, target))?,
+                Item::TableWord(target) => writeln!(printer.out, "\t.word pm({})", label(function, target))?,
                 _ => {}
             }
         }
