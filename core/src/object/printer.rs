@@ -45,6 +45,11 @@ impl<'t> Name<'t> {
         Self { is_private: false, text }
     }
 
+    pub fn is_quoted(self) -> bool {
+        let starts_badly = !self.is_private && matches!(self.text, [] | [b'.'] | [b'0'..=b'9', ..]);
+        starts_badly || !self.text.iter().all(|&byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.'))
+    }
+
     /// Private symbols start with `.L`, which keeps them out of the symbol table.
     pub fn of(module: &Module<'t>, symbol: ir::Symbol) -> Self {
         let info = &module[symbol];
@@ -56,9 +61,7 @@ impl<'t> Name<'t> {
 impl Display for Name<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let prefix = if self.is_private { ".L" } else { "" };
-        let starts_well = self.is_private || !matches!(self.text, [] | [b'.'] | [b'0'..=b'9', ..]);
-        let is_plain = self.text.iter().all(|&byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.'));
-        if starts_well && is_plain {
+        if !self.is_quoted() {
             return write!(out, "{prefix}{}", self.text.escape_ascii());
         }
         write!(out, "\"{prefix}")?;
@@ -266,7 +269,11 @@ fn write_reference(
     let (name, addend) = (Name::of(module, reference.symbol), Addend(reference.addend));
     let minus = reference.minus.some().map(|minus| Name::of(module, minus));
     let bytes = if minus.is_some() { reference.bytes } else { emitter.address_bytes(reference) };
-    if bytes == 1 { write!(out, "\t.byte ") } else { write!(out, "\t.{bytes}byte ") }?;
+    match bytes {
+        1 => write!(out, "\t.byte "),
+        2 => write!(out, "\t.short "),
+        _ => write!(out, "\t.{bytes}byte "),
+    }?;
     match minus {
         Some(minus) if in_words => writeln!(out, "({name}-{minus})/2{addend}"),
         Some(minus) => writeln!(out, "{name}-{minus}{addend}"),

@@ -92,6 +92,10 @@ fn write_function<'a>(
                 Item::Referring(instruction, target, modifier) => {
                     let address = fmt::from_fn(|out| {
                         match target {
+                            // LLVM takes no operand that starts with a quote.
+                            Target::Symbol(symbol) if Name::of(module, symbol).is_quoted() => {
+                                write!(out, "({})", Name::of(module, symbol))?
+                            }
                             Target::Symbol(symbol) => Name::of(module, symbol).fmt(out)?,
                             Target::Label(own) => label(function, own).fmt(out)?,
                         }
