@@ -10,6 +10,7 @@
 //! That margin is also what lets flags be dropped. A flag is not computed if every path overwrites it within the horizon,
 //! and before anything that might leave translated code for a peripheral or a fault. Whichever engine runs those few
 //! instructions, the flag is right again before anyone can see it.
+#![allow(clippy::useless_conversion, reason = "dynasm converts every register number that it is given")]
 
 mod arithmetic;
 mod assembler;
