@@ -15,12 +15,6 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-// Loading the shared unwinder takes a twentieth of the time that a small file needs.
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle,+whole-archive")]
-#[allow(unsafe_code)]
-unsafe extern "C" {}
-
 /// Compiles LLVM IR for AVR, AArch64 and RISC-V, and simulates AVR firmware.
 #[derive(Parser)]
 #[command(name = "whittle", version)]
