@@ -3,6 +3,7 @@
 use whittle_core::ir::Architecture;
 
 use super::memory::{DIGEST, Object, PARAMETER_BYTES, POINTER};
+use super::unusual::SUPPORT;
 use super::writer::{I8, I32, Type, Value, Writer, list};
 
 /// The most instructions that one call statement may run in all.
@@ -40,7 +41,7 @@ impl Writer<'_> {
         functions += &self.test(if count == 0 { statements } else { statements / 2 });
         let declarations: String = self.declarations.iter().map(|line| format!("{line}\n")).collect();
         format!(
-            "target datalayout = \"{layout}\"\ntarget triple = \"{triple}\"\n\n{}{DIGEST}{functions}\n{declarations}",
+            "target datalayout = \"{layout}\"\ntarget triple = \"{triple}\"\n\n{}{SUPPORT}{DIGEST}{functions}\n{declarations}",
             self.globals
         )
     }
@@ -61,6 +62,7 @@ impl Writer<'_> {
         let mut callee = Callee { name: self.fresh("@f"), parameters, results, cost: 0 };
         let values: Vec<_> = callee.parameters.iter().map(|&ty| Value { ty, name: self.fresh("%p") }).collect();
         (self.sum, self.cost) = (Value { ty: I32, name: "%sum".into() }, 0);
+        self.function.clone_from(&callee.name);
         self.start_block("entry");
         let mut results = self.scope(|writer| {
             for value in values.iter().cloned() {
@@ -88,6 +90,7 @@ impl Writer<'_> {
     }
 
     fn test(&mut self, statements: u32) -> String {
+        self.function = "@test".into();
         self.start_block("entry");
         self.sum = self.input(0, I32);
         self.scope(|writer| {
@@ -128,10 +131,11 @@ impl Writer<'_> {
         }
         let (space, mut target) = (u8::from(self.is_avr()), callee.name.clone());
         if self.one_in(5) {
-            // Through a pointer that cannot be seen through.
+            // Through a pointer, which may or may not be seen through.
             let (pointer, name) = (Type::Pointer(space), self.fresh("@pointer"));
-            self.globals += &format!("{name} = global {pointer} {target}\n");
-            target = define!(self, pointer, "load volatile {pointer}, ptr {name}").name;
+            let (linkage, volatile) = self.choose(&[("dso_local", "volatile "), ("internal", "")]);
+            self.globals += &format!("{name} = {linkage} global {pointer} {target}\n");
+            target = define!(self, pointer, "load {volatile}{pointer}, ptr {name}").name;
         }
         let (ty, arguments) = (callee.result_type(), list(arguments.iter().map(|argument| format!("{argument:#}"))));
         let whole = define!(self, I8, "call addrspace({space}) {ty} {target}({:#}, {arguments})", self.sum);

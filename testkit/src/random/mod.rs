@@ -26,6 +26,7 @@ mod floats;
 mod functions;
 mod integers;
 mod memory;
+mod unusual;
 mod writer;
 
 use whittle_core::ir::Architecture;
@@ -68,6 +69,15 @@ pub enum Shape {
     Call,
     /// Many values that are all live across other statements.
     Pressure,
+    /// Pointers that are stored, loaded and compared.
+    Pointers,
+    /// A stack object with a short life, which a call fills from a copy of another.
+    Temporary,
+    Recursion,
+    ComputedJump,
+    Vector,
+    /// Nearly the same code several times over.
+    Repetition,
 }
 
 /// Which widths integers have.

@@ -78,6 +78,7 @@ pub struct Writer<'o> {
     pub callees: Vec<Callee>,
     /// The memory that the function can reach.
     pub objects: Vec<Object>,
+    pub function: String,
     pub body: String,
     pub block: String,
     /// The values that dominate the end of `body`.
@@ -104,6 +105,7 @@ impl<'o> Writer<'o> {
             declarations: BTreeSet::new(),
             callees: Vec::new(),
             objects: Vec::new(),
+            function: String::new(),
             body: String::new(),
             block: String::new(),
             values: Vec::new(),
@@ -311,6 +313,7 @@ impl<'o> Writer<'o> {
             Arithmetic, Arithmetic, Arithmetic, Arithmetic, Sums, Flagged, Flagged, Shift, Shift, Division, Intrinsic,
             Intrinsic, Cast, Select, Select, Float, Float, Float, Float, Access, Access, Access, Address, Offsets, Block,
             Volatile, Atomic, Aggregate, Branch, Branch, ConstantPhi, Switch, Loop, Loop, Irreducible, Call, Call, Pressure,
+            Pointers, Pointers, Temporary, Recursion, ComputedJump, Vector, Repetition,
         ];
         self.statements_left = self.statements_left.saturating_sub(1);
         let shapes = if !self.options.favour.is_empty() && self.one_in(2) { self.options.favour } else { USUAL };
@@ -338,6 +341,12 @@ impl<'o> Writer<'o> {
             Loop if nests && self.repeats <= 20 => self.counted_loop(),
             Irreducible if nests && self.repeats <= 20 => self.irreducible(),
             Call => self.call(),
+            Pointers if nests => self.pointers(),
+            Temporary if nests => self.temporary(),
+            Recursion => self.recursion(),
+            ComputedJump => self.computed_jump(),
+            Vector => self.vector(),
+            Repetition if self.depth < 3 && self.repeats == 1 => self.repetition(),
             Pressure if nests => self.pressure(),
             _ => self.arithmetic(),
         }
