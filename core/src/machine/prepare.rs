@@ -2,11 +2,13 @@
 //!
 //! The allocator puts copies on edges, but an indirect jump goes straight to a label. So all
 //! indirect jumps of a function become one, and each label moves to a block that only that jump
-//! enters.
+//! enters. That adds paths which the program never takes, so values get phis to stay defined along them.
 
 use crate::Result;
+use crate::analysis::Dominators;
 use crate::ir::{Block, Builder, Function, Op, Symbol, Type};
 use crate::memory::{Table, Vec};
+use crate::passes::ssa::Ssa;
 
 pub fn isolate_indirect_jumps(function: &mut Function<'_>) -> Result {
     let arena = function.arena();
@@ -50,6 +52,34 @@ pub fn isolate_indirect_jumps(function: &mut Function<'_>) -> Result {
         (0..function.successors(source).len()).rev().for_each(|index| function.remove_edge(source, index));
         function.rewrite(function.terminator(source), Op::Jump, &[])?;
         function.add_edge(source, hub)?;
+    }
+    if sources.len() > 1 { restore_dominance(function) } else { Ok(()) }
+}
+
+/// Gives each use that its definition no longer dominates the value that reaches it.
+fn restore_dominance(function: &mut Function<'_>) -> Result {
+    let dominators = Dominators::new(function)?;
+    let mut stranded = Vec::new(function.arena());
+    for &block in dominators.preorder() {
+        for user in function.instructions(block) {
+            for (index, value) in function.operands(user).enumerate() {
+                let place =
+                    if function.op(user) == Op::Phi { function.predecessors(block)[index].block } else { block };
+                if !function.op(value).is_floating() && !dominators.dominates(function.block_of(value), place) {
+                    stranded.push((value, user, index, place))?;
+                }
+            }
+        }
+    }
+    stranded.sort_unstable();
+    let mut ssa = Ssa::new(function, &dominators)?;
+    for uses in stranded.chunk_by(|one, other| one.0 == other.0) {
+        let value = uses[0].0;
+        ssa.start(function.ty(value), [(function.block_of(value), value)])?;
+        for &(_, user, index, place) in uses {
+            let reaching = ssa.at_end(function, place)?;
+            function.set_operand(user, index, reaching);
+        }
     }
     Ok(())
 }

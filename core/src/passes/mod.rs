@@ -23,7 +23,7 @@ mod select_branches;
 pub mod shift_expand;
 mod simplify;
 mod sink;
-mod ssa;
+pub(crate) mod ssa;
 mod thaw;
 mod thread_jumps;
 mod tidy_graph;

@@ -68,6 +68,7 @@ fn is_legal(function: &Function<'_>, value: Value, facts: &Facts, rules: &Rules<
     let selected = match op {
         Add | Sub | Shl | LShr | AShr | Compare(_) | Trunc | Freeze | Bitcast | PtrAdd | Jump | Switch
         | Unreachable => true,
+        LifetimeStart | LifetimeEnd | Alloca { .. } | StackSave | StackRestore | IndirectJump => true,
         Load(access) | Store(access) if !access.is_atomic() => {
             rules.unaligned_access
                 || function.accessed_type(value).bytes().min(facts.widest_bits() / 8) <= 1 << access.align_log2

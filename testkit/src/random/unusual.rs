@@ -39,7 +39,8 @@ impl Writer<'_> {
 
     /// Room in a variable, which outlives every function.
     fn lasting_room(&mut self) -> Value {
-        let (index, offset) = (self.random.u32(1..4) as usize, 8 * self.random.u32(..=(ARRAY_BYTES - PARAMETER_BYTES) / 8));
+        let (index, offset) =
+            (self.random.u32(1..4) as usize, 8 * self.random.u32(..=(ARRAY_BYTES - PARAMETER_BYTES) / 8));
         self.at_offset(&self.objects[index].clone(), offset).0
     }
 
@@ -59,7 +60,8 @@ impl Writer<'_> {
             put!(self, "store {bits:#}, {other:#}");
             kept = define!(self, POINTER, "inttoptr {bits:#} to ptr");
         }
-        let (same, absent) = (define!(self, BOOL, "icmp eq {kept:#}, {room}"), define!(self, BOOL, "icmp eq {kept:#}, null"));
+        let (same, absent) =
+            (define!(self, BOOL, "icmp eq {kept:#}, {room}"), define!(self, BOOL, "icmp eq {kept:#}, null"));
         let start = self.select(&absent, &room, &kept);
         self.keep(same);
         self.use_object(Object { start, bytes: PARAMETER_BYTES, writable: true });
@@ -94,7 +96,10 @@ impl Writer<'_> {
             put!(self, "{}", self.intrinsic_call(&"void", "lifetime.start.p0", &[&start]));
         }
         let (source, word) = (self.object(PARAMETER_BYTES, true).start, self.operand(I32));
-        put!(self, "call void @rearrange(ptr sret([16 x i8]) align 1 {start}, ptr byval([16 x i8]) align 1 {source}, {word:#})");
+        put!(
+            self,
+            "call void @rearrange(ptr sret([16 x i8]) align 1 {start}, ptr byval([16 x i8]) align 1 {source}, {word:#})"
+        );
         self.use_object(Object { start: start.clone(), bytes: PARAMETER_BYTES, writable: true });
         let (name, pointer) = saved.map_or(("lifetime.end.p0", start), |saved| ("stackrestore.p0", saved));
         put!(self, "{}", self.intrinsic_call(&"void", name, &[&pointer]));
@@ -107,8 +112,10 @@ impl Writer<'_> {
     }
 
     pub fn computed_jump(&mut self) {
-        let (pointer, labels) = (Type::Pointer(self.is_avr().into()), ["near", "far", "join"].map(|stem| self.fresh(stem)));
-        let [near, far] = [0, 1].map(|at| Value { ty: pointer, name: format!("blockaddress({}, %{})", self.function, labels[at]) });
+        let (pointer, labels) =
+            (Type::Pointer(self.is_avr().into()), ["near", "far", "join"].map(|stem| self.fresh(stem)));
+        let [near, far] =
+            [0, 1].map(|at| Value { ty: pointer, name: format!("blockaddress({}, %{})", self.function, labels[at]) });
         let (condition, ty) = (self.condition(), self.int_type());
         let destination = self.select(&condition, &near, &far);
         put!(self, "indirectbr {destination:#}, [label %{}, label %{}]", labels[0], labels[1]);

@@ -2,6 +2,7 @@
 
 mod calls;
 mod interrupts;
+mod meaning;
 mod rules;
 mod stack;
 
