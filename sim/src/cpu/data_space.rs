@@ -4,7 +4,7 @@
 //! ends. That reproduces what is measured on silicon when a timer is started by one instruction and read by the next.
 
 use whittle_core::target::avr::device::Core;
-use whittle_core::target::avr::isa::{Mnemonic, SPH, SPL, SREG, flag};
+use whittle_core::target::avr::isa::{Mnemonic, RAMPZ, SPH, SPL, SREG, flag};
 
 use super::Progress;
 use super::interpreter::{Outcome, Pause};
@@ -130,6 +130,11 @@ impl Chip {
         match port.into() {
             _ if FULL => self.write(now, self.io_address(port), value, end),
             SREG => self.set_sreg::<FULL>(now, value),
+            // Every jump table on a large part writes this.
+            RAMPZ if self.device.has_rampz() && self.device.core() == Core::Classic => {
+                self.cpu.data[usize::from(self.io_address(port))] = value;
+                Ok(())
+            }
             _ => Err(Pause::Slow),
         }
     }
