@@ -186,8 +186,15 @@ pub(super) fn compare(
         result = if index == first {
             own
         } else {
-            let tied = code.compare(Predicate::Eq, left[index], right[index])?;
-            code.select(tied, result, own)?
+            // The lower parts decide a tie. A select would become a branch on the data.
+            let (test, inner, outer) = if predicate.holds(0, 0, 1) {
+                (Predicate::Ne, Op::Or, Op::And)
+            } else {
+                (Predicate::Eq, Op::And, Op::Or)
+            };
+            let tested = code.compare(test, left[index], right[index])?;
+            let lower = code.binary(inner, tested, result)?;
+            code.binary(outer, own, lower)?
         };
     }
     Ok(result)

@@ -5,6 +5,7 @@ mod interrupts;
 mod meaning;
 mod rules;
 mod stack;
+mod timing;
 
 use whittle_core::facts::Level;
 use whittle_core::target::avr::link::Role;
