@@ -2,10 +2,12 @@
 
 mod bench;
 mod devices;
+mod scaling;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Parser;
 
 /// Development tasks for whittle.
@@ -15,16 +17,32 @@ enum Task {
     Bench(bench::Options),
     /// Regenerate the device tables. Needs avr-gcc and avr-libc.
     Devices(devices::Options),
+    /// Check that ten times the input costs about ten times the time and memory. Needs Linux.
+    Scaling(scaling::Options),
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Bench(options) => bench::run(&options),
         Task::Devices(options) => devices::run(&options),
+        Task::Scaling(options) => scaling::run(&options),
     }
 }
 
 /// The root of the workspace.
 fn workspace() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+}
+
+/// The binary to measure: the `given` one, or else a fresh release build.
+fn whittle_binary(given: Option<&Path>) -> Result<PathBuf> {
+    if let Some(path) = given {
+        return Ok(std::path::absolute(path)?);
+    }
+    let build = Command::new(env!("CARGO"))
+        .args(["build", "--release", "--bin", "whittle"])
+        .current_dir(workspace())
+        .status()?;
+    ensure!(build.success(), "whittle does not build");
+    Ok(workspace().join("target/release/whittle"))
 }

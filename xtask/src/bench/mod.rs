@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::workspace;
+use crate::{whittle_binary, workspace};
 
 const PAGE: &str = "docs/performance.md";
 const CHART: &str = "docs/performance.svg";
@@ -49,17 +49,7 @@ struct Program {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let whittle = match &options.whittle {
-        Some(path) => std::path::absolute(path)?,
-        None => {
-            let build = Command::new(env!("CARGO"))
-                .args(["build", "--release", "--bin", "whittle"])
-                .current_dir(workspace())
-                .status()?;
-            ensure!(build.success(), "whittle does not build");
-            workspace().join("target/release/whittle")
-        }
-    };
+    let whittle = whittle_binary(options.whittle.as_deref())?;
     let measure = |(suite, _): &(&str, &str)| {
         let mut scoreboard = Command::new(workspace().join("tools/scoreboard"));
         let output = scoreboard.arg(suite).env("WHITTLE", &whittle).stderr(Stdio::inherit()).output()?;
