@@ -74,7 +74,8 @@ pub fn generate<'a>(
     passes::optimize_module(context)?;
     let graph = CallGraph::new(context.module)?;
     backend.begin(context, &graph)?;
-    for &symbol in graph.callees_first() {
+    for (done, &symbol) in graph.callees_first().iter().enumerate() {
+        (context.statistics.on_progress)(done, graph.callees_first().len());
         let emitted = context.module[symbol].linkage != Linkage::AvailableExternally;
         let Some(mut function) = context.module.take_body(symbol).filter(|_| emitted) else { continue };
         passes::optimize(&mut function, context)

@@ -20,6 +20,8 @@ pub struct Statistics<'a> {
     pub passes_left: u64,
     /// The last pass that ran.
     pub last_pass: &'static str,
+    /// Called before each function is compiled, with how many are done and how many there are.
+    pub on_progress: fn(usize, usize),
 }
 
 impl<'a> Statistics<'a> {
@@ -27,12 +29,18 @@ impl<'a> Statistics<'a> {
     pub const NANOSECONDS: &'static str = "nanoseconds";
 
     pub const fn off(arena: &'a Arena) -> Self {
-        Self { clock: None, counters: Vec::new(arena), passes_left: u64::MAX, last_pass: "" }
+        Self { clock: None, counters: Vec::new(arena), passes_left: u64::MAX, last_pass: "", on_progress: |_, _| {} }
     }
 
     /// `clock` gives nanoseconds since any fixed moment.
     pub const fn on(arena: &'a Arena, clock: fn() -> u64) -> Self {
-        Self { clock: Some(clock), counters: Vec::new(arena), passes_left: u64::MAX, last_pass: "" }
+        Self {
+            clock: Some(clock),
+            counters: Vec::new(arena),
+            passes_left: u64::MAX,
+            last_pass: "",
+            on_progress: |_, _| {},
+        }
     }
 
     /// In order of first mention.

@@ -7,6 +7,7 @@ mod compile;
 mod failure;
 mod files;
 mod opt;
+mod progress;
 mod run;
 mod size;
 mod source;

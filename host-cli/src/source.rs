@@ -14,6 +14,7 @@ use whittle_core::{Arena, read};
 use crate::buffer::Memory;
 use crate::failure::Failure;
 use crate::files::Input;
+use crate::progress::Progress;
 
 #[derive(clap::Args)]
 pub struct Source {
@@ -87,11 +88,13 @@ impl Source {
         let inputs = [Input::read(&self.file)?];
         self.memory.lend(&inputs, |arena| {
             let mut statistics = if self.stats { Statistics::on(arena, nanoseconds) } else { Statistics::off(arena) };
+            let progress = Progress::watch(&mut statistics);
             let start = statistics.start();
             let mut module = read::read(arena, &inputs[0].bytes, target)?;
             statistics.finish("read", start)?;
             self.apply_flags(&mut module)?;
             let outcome = work(&mut module, &mut statistics)?;
+            drop(progress);
             if self.stats {
                 // With standard error closed there is nobody to tell.
                 let _ = report(arena, &statistics, &mut std::io::BufWriter::new(std::io::stderr()));

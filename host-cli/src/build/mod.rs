@@ -20,6 +20,7 @@ pub use inputs::{Source, avr_libc};
 use crate::buffer::Memory;
 use crate::failure::Failure;
 use crate::files::{Input, gathered, refuse_to_overwrite, write_output};
+use crate::progress::Progress;
 use crate::size::Image;
 use inputs::Inputs;
 
@@ -148,10 +149,11 @@ impl Job {
             section_starts: &section_starts,
         };
         let (elf, image, map) = memory.lend(&inputs.files, |arena| {
-            let listed = inputs.for_linker();
+            let (listed, mut statistics) = (inputs.for_linker(), Statistics::off(arena));
+            let _progress = Progress::watch(&mut statistics);
             let firmware = link::link(arena, &listed, options, &mut |mut module| {
                 let level = level.unwrap_or_else(|| level_of(&module));
-                pipeline::compile_for_link(&mut module, level, &mut Statistics::off(arena))
+                pipeline::compile_for_link(&mut module, level, &mut statistics)
             })?;
             let (image, elf) = (Image::new(&firmware.image, device), gathered(|sink| firmware.image.write(sink))?);
             let map = self.map.as_ref().map(|path| (path, map::render(&firmware, &image, &listed)));
