@@ -46,6 +46,8 @@ pub struct Facts {
     pub conditional_move: bool,
     /// Whether constants should stay in program memory, from where loads can reach them.
     pub constants_in_flash: bool,
+    /// The most keys that one jump table may span.
+    pub longest_jump_table: u64,
 }
 
 impl Facts {
@@ -65,6 +67,7 @@ impl Facts {
             barrel_shifter: true,
             conditional_move: false,
             constants_in_flash: false,
+            longest_jump_table: u64::MAX,
         }
     }
 

@@ -190,7 +190,7 @@ impl<'a> Lowering<'_, 'a> {
         // What it takes to test every cluster, in instructions.
         let tests = clusters.iter().map(|it| self.registers() + 1 + u64::from(it.low != it.high)).sum::<u64>();
         match self.goal {
-            _ if gap >= 1 << 12 && gap / 2 > count => false,
+            _ if gap >= self.facts.longest_jump_table || gap >= 1 << 12 && gap / 2 > count => false,
             // An indirect jump takes as long as three or four compares and branches.
             Goal::Speed => count >= if narrow { 9 - self.registers().min(4) } else { 5 } && gap < 8 * count,
             Goal::Size if narrow => gap + self.registers() + 10 < tests,

@@ -17,5 +17,7 @@ pub const fn facts(multiplier: bool) -> Facts {
         barrel_shifter: false,
         conditional_move: false,
         constants_in_flash: false,
+        // Each entry is an `rjmp`, which must reach its `jmp` among those that follow the table.
+        longest_jump_table: 1000,
     }
 }
