@@ -50,10 +50,13 @@ pub fn allocate<'a>(code: &mut Code<'a>, file: &RegisterFile) -> Result<Allocati
     let hopeful = file.classes[0].meets(file.needed_for_spilling);
     let mut residence = Residence::new(code, &loops, &liveness, &file, hopeful)?;
     if residence.spills && hopeful {
+        drop(residence);
         file.classes[0] -= file.needed_for_spilling;
         residence = Residence::new(code, &loops, &liveness, &file, false)?;
     }
     let slots = Slots::new(code, &loops, &liveness, &residence, &file)?;
+    // The rest goes by the marks that these left.
+    drop(liveness.next_use.take());
     let webs = webs::Webs::new(code, &loops, &liveness, &mut residence, &file)?;
     let occupied = homes::choose(code, webs, &mut residence, &file)?;
     let allocation = assign::run(code, &loops, &liveness, residence, slots, &occupied, &file)?;

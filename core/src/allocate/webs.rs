@@ -85,7 +85,7 @@ impl<'a> Webs<'a> {
         let arena = code.arena();
         let points = code.blocks.values().iter().map(|body| 2 * body.insts.len() + 2).sum();
         let webs = Self {
-            table: Table::with_capacity(arena, code.virtuals.len())?,
+            table: Table::with_capacity(arena, code.virtuals.len() / 2)?,
             ranges: Pool::new(arena),
             wishes: Pool::new(arena),
             links: Pool::new(arena),
@@ -98,7 +98,9 @@ impl<'a> Webs<'a> {
         for &block in loops.order() {
             tracer.block(block, loops, residence)?;
         }
-        let mut webs = tracer.webs;
+        let Tracer { mut webs, .. } = { tracer };
+        webs.table.shrink_to_fit();
+        webs.ranges.shrink_to_fit();
         webs.link_edges(code, loops, liveness, residence, file)?;
         Ok(webs)
     }
@@ -167,6 +169,9 @@ impl<'a> Webs<'a> {
                 }
             }
         }
+        drop(edges);
+        self.links.shrink_to_fit();
+        self.wishes.shrink_to_fit();
         joins.sort_unstable();
         self.group(&joins)
     }

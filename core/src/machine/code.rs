@@ -199,6 +199,14 @@ impl<'a> Code<'a> {
         self.virtuals[value].remake_cost != 0
     }
 
+    /// Gives spare room back, once selection is over.
+    pub fn shrink_to_fit(&mut self) {
+        self.virtuals.shrink_to_fit();
+        self.insts.shrink_to_fit();
+        self.operands.shrink_to_fit();
+        self.blocks.shrink_to_fit();
+    }
+
     pub fn inst_count(&self) -> usize {
         self.insts.len()
     }
@@ -206,10 +214,6 @@ impl<'a> Code<'a> {
     #[inline]
     pub fn traits(&self, inst: Inst) -> Traits {
         self.insts[inst].traits
-    }
-
-    pub fn set_traits(&mut self, inst: Inst, traits: Traits) {
-        self.insts[inst].traits = traits;
     }
 
     /// The size for a side table indexed by [`Self::operand_range`].

@@ -72,5 +72,6 @@ pub fn remove_dead_code(code: &mut Code<'_>) -> Result {
         body.arguments.retain(|_| phis.next().is_some_and(|&phi| needed.contains(phi)));
         body.phis.retain(|&phi| needed.contains(phi));
     }
+    code.shrink_to_fit();
     Ok(())
 }

@@ -109,15 +109,38 @@ impl Arena {
         Ok(NonNull::slice_from_raw_parts(block, size))
     }
 
+    /// Asks the heap for a block. If it has none, it gets back those kept at hand and is asked again.
+    #[inline]
+    fn ask(&self, request: impl Fn(&mut Heap) -> Option<NonNull<u8>>) -> Option<NonNull<u8>> {
+        let heap = &mut *self.heap.borrow_mut();
+        request(heap).or_else(|| {
+            self.clear_shelves(heap);
+            request(heap)
+        })
+    }
+
+    #[cold]
+    fn clear_shelves(&self, heap: &mut Heap) {
+        for shelf in &self.shelves {
+            let mut next = shelf.replace(Shelf { first: None, count: 0 }).first;
+            while let Some(block) = next {
+                // SAFETY: a shelved block starts with the pointer that `deallocate` wrote, has no owner,
+                // and was allocated with the alignment that `shelved` gives.
+                unsafe {
+                    next = block.cast().read();
+                    heap.deallocate(block, align_of::<u64>());
+                }
+            }
+        }
+    }
+
     /// # Safety
     /// `block` must be a live block of this arena, allocated with the alignment of `new`.
     unsafe fn resize(&self, block: NonNull<u8>, new: Layout) -> core::result::Result<NonNull<[u8]>, AllocError> {
-        // SAFETY: the caller's promise is what `reallocate` asks for. The heap treats all alignments
-        // up to its header's alike.
-        self.handed_out(
-            unsafe { self.heap.borrow_mut().reallocate(block, shelved(new).map_or(new, |(_, rounded)| rounded)) },
-            new.size(),
-        )
+        let rounded = shelved(new).map_or(new, |(_, rounded)| rounded);
+        // SAFETY: the caller's promise is what `reallocate` asks for, and a failure leaves the block as it
+        // was. The heap treats all alignments up to its header's alike.
+        self.handed_out(self.ask(|heap| unsafe { heap.reallocate(block, rounded) }), new.size())
     }
 }
 
@@ -134,7 +157,7 @@ unsafe impl Allocator for &Arena {
             shelf.set(Shelf { first: unsafe { block.cast().read() }, count: count - 1 });
             return Ok(NonNull::slice_from_raw_parts(block, layout.size()));
         }
-        self.handed_out(self.heap.borrow_mut().allocate(small.map_or(layout, |(_, rounded)| rounded)), layout.size())
+        self.handed_out(self.ask(|heap| heap.allocate(small.map_or(layout, |(_, rounded)| rounded))), layout.size())
     }
 
     #[inline(never)]

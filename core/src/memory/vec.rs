@@ -8,6 +8,8 @@ use crate::error::{Error, Result};
 
 type Inner<'a, T> = allocator_api2::vec::Vec<T, &'a Arena>;
 
+const LONG_BYTES: usize = 4096;
+
 pub struct Vec<'a, T>(Inner<'a, T>);
 
 impl<'a, T> Vec<'a, T> {
@@ -36,9 +38,19 @@ impl<'a, T> Vec<'a, T> {
         if self.0.capacity() - self.0.len() < additional { self.grow(additional) } else { Ok(()) }
     }
 
+    /// A short array doubles. A long one grows by half, or by less if the buffer is nearly full.
     #[cold]
     fn grow(&mut self, additional: usize) -> Result {
-        self.0.try_reserve(additional).map_err(|_| Error::OutOfMemory)
+        let length = self.0.len();
+        let mut spare =
+            if size_of_val(&self.0[..]) < LONG_BYTES { length.max(4usize.saturating_sub(length)) } else { length / 2 };
+        while self.0.try_reserve_exact(additional.max(spare)).is_err() {
+            if spare <= additional.max(length / 16) {
+                return Err(Error::OutOfMemory);
+            }
+            spare /= 2;
+        }
+        Ok(())
     }
 
     #[inline]

@@ -120,6 +120,7 @@ impl<'a> Backend<'a> for Target<'a> {
             select::prepare(&mut function, context.module, self.device.ram_start)?;
             select::select(&function, context.module, self, goal)
         })?;
+        drop(function);
         let file = RegisterFile {
             classes: [if selected.uses_frame() { ANY - FRAME_POINTER } else { ANY }, Registers::EMPTY],
             needed_for_spilling: FRAME_POINTER,
@@ -136,7 +137,7 @@ impl<'a> Backend<'a> for Target<'a> {
         };
         let allocation = context.timed("allocate", |_| allocate(&mut selected.code, &file))?;
         let finished = context.timed("finish", |context| {
-            routine::finish(&function, selected, allocation, duty, context.module, self, goal)
+            routine::finish(symbol, selected, allocation, duty, context.module, self, goal)
         })?;
         if context.module.is_exact(symbol) && matches!(duty, Duty::Preserve(_)) {
             self.summaries[symbol] = Some(finished.summary);

@@ -7,7 +7,7 @@ use super::frame::{Duty, Layout, MOST_POPS, set_stack_pointer};
 use super::node::{ALL_FLAGS, Marks, Node, Work, flags};
 use super::{Body, Check, Exit, Routine, Way};
 use crate::allocate::{Allocation, Place, SpillSlot, Step};
-use crate::ir::{Assembly, Function, Location, Module};
+use crate::ir::{Assembly, Location, Module};
 use crate::machine::{Area, AreaInfo, Inst, Operand, Register, Registers, Role};
 use crate::memory::{List, Table, Vec};
 use crate::target::avr::Target;
@@ -23,7 +23,6 @@ use crate::{Result, error};
 pub const SCRATCH: Registers = Registers(Registers::only(TEMP).0 | ALL_FLAGS.0);
 
 pub fn lower<'a>(
-    function: &Function<'a>,
     mut selected: Selected<'a>,
     allocation: Allocation<'a>,
     duty: Duty,
@@ -31,7 +30,7 @@ pub fn lower<'a>(
     module: &mut Module<'a>,
     target: &mut Target<'a>,
 ) -> Result<(Routine<'a>, Layout)> {
-    let arena = function.arena();
+    let arena = module.arena();
     let mut spills = Table::with_capacity(arena, allocation.slots.len())?;
     for slot in allocation.slots.values() {
         spills.push(selected.frame.add(AreaInfo { bytes: 1, align_log2: 0, weight: slot.weight })?)?;
@@ -60,7 +59,7 @@ pub fn lower<'a>(
             .iter()
             .zip(&code.successor_frequencies)
             .map(|(edge, &frequency)| Way { to: edge.block, frequency });
-        let label = if (block.0 as usize) < function.block_count() { function.label(block) } else { None };
+        let label = selected.labels.get(block.0 as usize).copied().flatten();
         blocks.push(Body {
             nodes: lowering.nodes.take(),
             exit,

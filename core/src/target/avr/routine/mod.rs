@@ -31,13 +31,16 @@ use super::select::Selected;
 use crate::Result;
 use crate::allocate::Allocation;
 use crate::facts::Goal;
-use crate::ir::{Block, Function, Module, Symbol};
+use crate::ir::{Block, Module, Symbol};
 use crate::machine::{Register, Registers};
 use crate::memory::{Arena, BitSet, List, Pool, Table, Vec};
 pub use delay::delay_counter_bytes;
 pub use frame::{Duty, MOST_POPS};
 use node::{Node, flags};
 pub use write::Freedom;
+
+/// How often liveness goes over the blocks before it pays to put them in order.
+const ROUNDS_BY_NUMBER: u32 = 4;
 
 /// A finished function.
 pub struct Finished<'a> {
@@ -48,7 +51,7 @@ pub struct Finished<'a> {
 }
 
 pub fn finish<'a>(
-    function: &Function<'a>,
+    function: Symbol,
     selected: Selected<'a>,
     allocation: Allocation<'a>,
     duty: Duty,
@@ -56,9 +59,9 @@ pub fn finish<'a>(
     target: &mut Target<'a>,
     goal: Goal,
 ) -> Result<Finished<'a>> {
-    let mut listing = Listing::new(function.arena(), function.symbol);
+    let mut listing = Listing::new(module.arena(), function);
     listing.goal = goal;
-    let (mut routine, layout) = lower::lower(function, selected, allocation, duty, &mut listing, module, target)?;
+    let (mut routine, layout) = lower::lower(selected, allocation, duty, &mut listing, module, target)?;
     values::reuse(&mut routine, target.device.has_movw())?;
     if expand::immediates(&mut routine)? {
         values::reuse(&mut routine, target.device.has_movw())?;
@@ -192,11 +195,16 @@ impl<'a> Routine<'a> {
             live.push(reads)?;
             written.push(writes)?;
         }
-        let mut changed = true;
+        // Blocks are mostly numbered in order. Where they are not, each round would gain only one.
+        let (mut changed, mut rounds, mut order) = (true, 0, Vec::new(self.arena()));
         while core::mem::take(&mut changed) {
-            for (block, body) in self.blocks.iter().rev() {
-                let grown: Registers = live[block] | (body.live_out(&live) - written[block]);
+            for block in self.blocks.keys().chain(order.iter().copied()).rev() {
+                let grown: Registers = live[block] | (self.blocks[block].live_out(&live) - written[block]);
                 changed |= grown != core::mem::replace(&mut live[block], grown);
+            }
+            rounds += 1;
+            if changed && rounds == ROUNDS_BY_NUMBER {
+                order = self.order()?;
             }
         }
         Ok(live)

@@ -24,7 +24,7 @@ use super::registers::Z;
 use super::runtime::Shift;
 use crate::analysis::{Demanded, Dominators, Frequencies, Knowledge, Loops};
 use crate::facts::Goal;
-use crate::ir::{Block, Function, Location, Module, Op, Signature, Type, Value};
+use crate::ir::{Block, Function, Location, Module, Op, Signature, Symbol, Type, Value};
 use crate::machine::{Code, Frame, Inst, Operand, Registers, Role, Traits, Virtual};
 use crate::memory::{Arena, Map, Pool, Table, Vec};
 use crate::{Result, error};
@@ -43,6 +43,8 @@ fn extended(bytes: &[Virtual], count: usize, fill: Virtual) -> Bytes {
 /// A function as machine code on virtual registers.
 pub struct Selected<'a> {
     pub code: Code<'a>,
+    /// For each block that selection made, the symbol for its address, if that is taken.
+    pub labels: Vec<'a, Option<Symbol>>,
     pub operations: Table<'a, Inst, (Operation, Location)>,
     pub frame: Frame<'a>,
     /// The successor numbers of jump tables.
@@ -102,10 +104,12 @@ pub fn select<'a>(
     selector.parameters()?;
     dominators.preorder().iter().try_for_each(|&block| selector.phis(block))?;
     dominators.preorder().iter().try_for_each(|&block| selector.block(block))?;
-    let Selector { emitter: Emitter { mut code, operations, .. }, frame, tables, substitutes, moves_stack, .. } =
-        selector;
+    let Selector { emitter: Emitter { mut code, mut operations, .. }, frame, tables, substitutes, moves_stack, .. } =
+        { selector };
+    operations.shrink_to_fit();
+    let labels = Vec::collect(arena, code.blocks.keys().map(|block| function.label(block)))?;
     crate::machine::remove_dead_code(&mut code)?;
-    Ok(Selected { code, operations, frame, tables, substitutes, moves_stack })
+    Ok(Selected { code, labels, operations, frame, tables, substitutes, moves_stack })
 }
 
 /// The start of a value that has no bytes yet.
