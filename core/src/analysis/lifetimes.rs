@@ -27,8 +27,7 @@ impl<'a> Lifetimes<'a> {
         for &block in loops.order() {
             for user in function.instructions(block) {
                 for (index, operand) in function.operands(user).enumerate() {
-                    let place =
-                        if function.op(user) == Op::Phi { function.predecessors(block)[index].block } else { block };
+                    let place = function.reading_block(user, index);
                     let around = core::iter::successors(loops.innermost(place), |&inner| loops.parent(inner));
                     let outermost =
                         around.take(MOST_LOOPS).take_while(|&around| !loops.contains(around, home(operand))).last();

@@ -27,7 +27,6 @@ struct Record {
     size: u32,
     /// Where its next block goes while the order is being made.
     cursor: u32,
-    innermost: bool,
 }
 
 /// An unreachable block, or one added later, is in no loop.
@@ -68,7 +67,7 @@ impl<'a> Loops<'a> {
     ) -> Result {
         let new = Loop(self.loops.len() as u32);
         let (parent, outer) = (Loop::NONE, new);
-        self.loops.push(Record { header, parent, outer, depth: 1, start: 0, size: 1, cursor: 0, innermost: true })?;
+        self.loops.push(Record { header, parent, outer, depth: 1, start: 0, size: 1, cursor: 0 })?;
         self.places[header].0 = new;
         while let Some(mut block) = pending.pop() {
             if let Some(found) = self.innermost(block) {
@@ -78,7 +77,6 @@ impl<'a> Loops<'a> {
                 }
                 (self.loops[inner].parent, self.loops[inner].outer) = (new, new);
                 self.loops[new].size += self.loops[inner].size;
-                self.loops[new].innermost = false;
                 block = self.loops[inner].header;
             } else {
                 self.places[block].0 = new;
@@ -172,11 +170,6 @@ impl<'a> Loops<'a> {
     #[inline]
     pub fn parent(&self, of: Loop) -> Option<Loop> {
         self.loops[of].parent.some()
-    }
-
-    /// Whether it has no loop inside.
-    pub fn is_innermost(&self, of: Loop) -> bool {
-        self.loops[of].innermost
     }
 
     /// False for [`Block::NONE`], so a floating value is in no loop.

@@ -6,10 +6,8 @@ mod call_graph;
 mod conditions;
 mod counters;
 mod demanded;
-mod dominators;
 mod epochs;
 mod frequencies;
-mod graph;
 mod knowledge;
 mod known;
 mod lifetimes;
@@ -19,14 +17,15 @@ mod tables;
 mod tests;
 mod transfer;
 
+// These are defined with the IR, whose verifier needs them.
+pub use crate::ir::{Dominators, Graph};
+
 pub use aliases::{Aliases, Extent, Object};
 pub use call_graph::{CallGraph, Usage};
 pub(crate) use conditions::{Junction, edge_condition, entry_edge, implied_conditions};
 pub use demanded::Demanded;
-pub use dominators::Dominators;
 pub(crate) use epochs::Epochs;
 pub use frequencies::{Frequencies, Hint};
-pub use graph::Graph;
 pub use knowledge::Knowledge;
 pub(crate) use knowledge::at_first_sight;
 pub use known::Known;

@@ -431,6 +431,13 @@ impl<'a> Function<'a> {
         self.instructions(block).take_while(|&value| matches!(self.op(value), Op::Phi))
     }
 
+    /// The block in which an operand is read: for a phi, the predecessor that it comes from.
+    #[inline]
+    pub fn reading_block(&self, user: Value, index: usize) -> Block {
+        let block = self.block_of(user);
+        if matches!(self.op(user), Op::Phi) { self.predecessors(block)[index].block } else { block }
+    }
+
     /// The first instruction that is not a phi, or [`Value::NONE`].
     pub fn after_phis(&self, block: Block) -> Value {
         self.instructions(block).find(|&value| !matches!(self.op(value), Op::Phi)).unwrap_or(Value::NONE)

@@ -7,8 +7,10 @@
 
 mod builder;
 mod compact;
+mod dominators;
 pub mod evaluate;
 mod expansion;
+mod flow;
 mod function;
 mod graph;
 pub mod interpret;
@@ -24,7 +26,9 @@ mod types;
 pub mod verify;
 
 pub use builder::Builder;
+pub use dominators::Dominators;
 pub(crate) use expansion::Expansion;
+pub use flow::Graph;
 pub use function::{Function, Slot, SlotInfo, Value, Wide};
 pub use graph::{Block, Edge};
 pub use module::{Architecture, Assembly, AssemblyInfo, Location, LocationInfo, Module, Structor};

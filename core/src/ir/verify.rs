@@ -4,8 +4,7 @@
 //! with an operand for each edge; operands have the types that their operation asks for; and in
 //! the blocks that can be reached, every definition dominates its uses. Linear in the function.
 
-use super::{AtomicOp, Block, Function, Math, Module, Op, Ordering, Parameter, Type, Value};
-use crate::analysis::Dominators;
+use super::{AtomicOp, Block, Dominators, Function, Math, Module, Op, Ordering, Parameter, Type, Value};
 use crate::error::Lossy;
 use crate::memory::{Table, Vec};
 use crate::{Result, error};

@@ -63,8 +63,7 @@ fn restore_dominance(function: &mut Function<'_>) -> Result {
     for &block in dominators.preorder() {
         for user in function.instructions(block) {
             for (index, value) in function.operands(user).enumerate() {
-                let place =
-                    if function.op(user) == Op::Phi { function.predecessors(block)[index].block } else { block };
+                let place = function.reading_block(user, index);
                 if !function.op(value).is_floating() && !dominators.dominates(function.block_of(value), place) {
                     stranded.push((value, user, index, place))?;
                 }

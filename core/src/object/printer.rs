@@ -159,11 +159,6 @@ impl<'s, 'a> Printer<'s, 'a> {
         self.switch_to(section)
     }
 
-    /// Switches back to the present function's section.
-    pub fn resume_function(&mut self) -> Result {
-        self.switch_to(self.code)
-    }
-
     /// Call it while the function's own section is the present one.
     pub fn end_function(&mut self, module: &Module<'a>, function: ir::Symbol) -> Result {
         writeln!(self.out, "\t.size {0}, .-{0}", Name::of(module, function))

@@ -8,6 +8,7 @@
 mod addresses;
 mod cost;
 mod dead_code;
+mod demote;
 mod duplicate;
 mod hoist;
 mod idioms;
@@ -37,6 +38,7 @@ use crate::ir::Function;
 /// Every pass over one function that can be asked for by name.
 pub const ALL: &[&Pass] = &[
     &dead_code::PASS,
+    &demote::PASS,
     &global_offsets::PASS,
     &hoist::PASS,
     &idioms::PASS,
@@ -144,5 +146,5 @@ pub fn finish<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) ->
         }
         context.run(&rebase::PASS, function)?;
     }
-    Ok(())
+    context.run(&demote::PASS, function).map(drop)
 }

@@ -38,14 +38,11 @@ fn step(function: &Function<'_>, value: Value) -> Option<(Value, i64)> {
 
 fn uses_in<'f>(function: &'f Function<'_>, block: Block) -> impl Iterator<Item = Use> + 'f {
     function.instructions(block).flat_map(move |user| {
-        let site = move |index: usize| {
-            if function.op(user) == Op::Phi { function.predecessors(block)[index].block } else { block }
-        };
         function.operands(user).enumerate().map(move |(index, of)| Use {
             of,
             user,
             index: index as u32,
-            block: site(index),
+            block: function.reading_block(user, index),
         })
     })
 }

@@ -3,6 +3,7 @@
 mod assembler;
 mod budget;
 mod guarantees;
+mod huge;
 mod interpret;
 mod isa;
 mod legalize;

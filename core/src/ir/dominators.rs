@@ -5,9 +5,8 @@
 //! its semidominator. Each node keeps a skew-binary shortcut up the tree, which makes that climb,
 //! and the one to a common dominator, logarithmic.
 
-use super::Graph;
+use super::{Block, Graph};
 use crate::Result;
-use crate::ir::Block;
 use crate::memory::{Table, Vec};
 
 const UNREACHED: u32 = u32::MAX;

@@ -1,6 +1,6 @@
 //! The little that the analyses of control flow need, so that they serve machine code too.
 
-use crate::ir::{Block, Edge, Function};
+use super::{Block, Edge, Function};
 use crate::memory::Arena;
 
 /// Blocks numbered from [`Block::ENTRY`], which has no predecessors. Some may be unreachable.
