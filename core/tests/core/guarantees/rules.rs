@@ -97,7 +97,8 @@ fn a_variable_is_in_memory_at_every_barrier() {
 fn nothing_comes_between_the_stores_of_a_timed_sequence() {
     // The functions differ in one of the two stores, so there is much to share up to it or from it on.
     let function = |copy: u16| {
-        let [first, second] = if copy.is_multiple_of(2) { [0x60, 0x61 + copy] } else { [0x61 + copy, 0x60] }.map(device);
+        let [first, second] =
+            if copy.is_multiple_of(2) { [0x60, 0x61 + copy] } else { [0x61 + copy, 0x60] }.map(device);
         format!(
             "define i16 @f{copy}(i8 %period, i8 %extra, i16 %other) {{
                 %low = and i8 %period, 7
