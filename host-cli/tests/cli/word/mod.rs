@@ -297,3 +297,13 @@ fn narrow_ranges_are_tested_exactly() {
         )]);
     }
 }
+
+#[test]
+fn a_variadic_function_keeps_its_frame_for_its_last_call() {
+    let ir = "declare void @use(ptr)
+              define void @log(ptr %list, ...) {
+                  call void @llvm.va_start(ptr %list)\ntail call void @use(ptr %list)\nret void
+              }";
+    assert!(listing("variadic-tail", "aarch64", ir).contains("\tbl use\n"));
+    assert!(listing("variadic-tail", "riscv64", ir).contains("\tcall use\n"));
+}

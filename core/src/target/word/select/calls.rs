@@ -270,7 +270,11 @@ impl<'a> Selector<'_, 'a> {
     fn is_tail_call(&self, call: Value, signature: Signature, plan: &Plan<'_>, own: &Plan<'_>) -> Result<bool> {
         let (flags, caller) = (self.function.flags(call), &self.module[self.function.symbol]);
         let must = flags.contains(Flags::MUST_TAIL);
-        if !must && (!flags.contains(Flags::TAIL) || caller.attributes().contains(Attributes::NO_TAIL_CALLS)) {
+        // The mark promises nothing about the argument registers that a variadic function stores in its frame.
+        let is_variadic = caller.function().is_some_and(|info| self.module[info.signature].variadic.is_some());
+        if !must
+            && (!flags.contains(Flags::TAIL) || is_variadic || caller.attributes().contains(Attributes::NO_TAIL_CALLS))
+        {
             return Ok(false);
         }
         let borrows = |plan: &Plan<'_>| {
