@@ -25,7 +25,7 @@ pub enum Op {
     /// One operand for each of the block's predecessors, in their order. Phis come first.
     Phi,
 
-    // [left, right] of the result's type.
+    // `[left, right]` of the result's type.
     Add,
     Sub,
     Mul,
@@ -51,18 +51,18 @@ pub enum Op {
     USubSat,
     SAddSat,
     SSubSat,
-    /// [high, low, amount]; a rotate when `high` and `low` are the same.
+    /// `[high, low, amount]`; a rotate when `high` and `low` are the same.
     FunnelLeft,
-    /// [high, low, amount]
+    /// `[high, low, amount]`
     FunnelRight,
-    /// [left, right] to `i1`: whether the operation overflows. Its result is a separate value.
+    /// `[left, right]` to `i1`: whether the operation overflows. Its result is a separate value.
     Overflows(Overflow),
-    /// [left, right], integers or pointers, to `i1`.
+    /// `[left, right]`, integers or pointers, to `i1`.
     Compare(Predicate),
-    /// [condition, if true, if false]
+    /// `[condition, if true, if false]`
     Select,
 
-    // [operand] of the result's type. All are defined for every input.
+    // `[operand]` of the result's type. All are defined for every input.
     Abs,
     CountOnes,
     LeadingZeros,
@@ -71,13 +71,13 @@ pub enum Op {
     ReverseBits,
     Freeze,
 
-    // [operand] of another type.
+    // `[operand]` of another type.
     Trunc,
     ZExt,
     SExt,
     /// The same bits as another type: also `ptrtoint`, `inttoptr` and `addrspacecast`.
     Bitcast,
-    /// [pointer, byte offset as an integer of the pointer's width]
+    /// `[pointer, byte offset as an integer of the pointer's width]`
     PtrAdd,
 
     FAdd,
@@ -91,7 +91,7 @@ pub enum Op {
     /// Operands as the C function has them.
     Math(Math),
     FCompare(FloatPredicate),
-    /// [float] to `i1`, with the mask of `llvm.is.fpclass`.
+    /// `[float]` to `i1`, with the mask of `llvm.is.fpclass`.
     FClass(u16),
     /// `fpext` or `fptrunc`.
     FConvert,
@@ -103,30 +103,30 @@ pub enum Op {
         signed: bool,
     },
 
-    /// [pointer]
+    /// `[pointer]`
     Load(Access),
-    /// [pointer, value]
+    /// `[pointer, value]`
     Store(Access),
-    /// [pointer, value], yielding what was there.
+    /// `[pointer, value]`, yielding what was there.
     Atomic(AtomicOp, Access),
-    /// [pointer, expected, new], yielding what was there. It never fails spuriously.
+    /// `[pointer, expected, new]`, yielding what was there. It never fails spuriously.
     CompareExchange(Access),
     /// `single_thread` orders against interrupts and signals only.
     Fence {
         ordering: Ordering,
         single_thread: bool,
     },
-    /// [destination, source, byte count as wide as the destination pointer]
+    /// `[destination, source, byte count as wide as the destination pointer]`
     MemCopy(Access),
     /// As [`Op::MemCopy`].
     MemMove(Access),
     /// [destination, `i8`, byte count as wide as the pointer]
     MemSet(Access),
-    /// [slot address]: its contents are undefined here and it is in use until a `LifetimeEnd`.
+    /// `[slot address]`: its contents are undefined here and it is in use until a `LifetimeEnd`.
     LifetimeStart,
-    /// [slot address]
+    /// `[slot address]`
     LifetimeEnd,
-    /// [byte count]: takes room from the stack until the function returns.
+    /// `[byte count]`: takes room from the stack until the function returns.
     Alloca {
         align_log2: u8,
     },
@@ -135,7 +135,7 @@ pub enum Op {
     StackRestore,
     /// [pointer to a `va_list`]
     VaStart,
-    /// [destination, source], both pointers to a `va_list`.
+    /// `[destination, source]`, both pointers to a `va_list`.
     VaCopy,
     /// [pointer to a `va_list`]
     VaArg,
@@ -149,22 +149,22 @@ pub enum Op {
         resumes: bool,
     },
 
-    /// [callee, the leaves of the arguments]. Its type is `Void`; [`Op::Result`]s follow at once.
+    /// `[callee, the leaves of the arguments]`. Its type is `Void`; [`Op::Result`]s follow at once.
     Call(Signature),
-    /// [the leaves of the arguments]. Otherwise like a call.
+    /// `[the leaves of the arguments]`. Otherwise like a call.
     Assembly(Assembly, Signature),
-    /// [call]: one leaf of what it returns. Unused ones may be missing.
+    /// `[call]`: one leaf of what it returns. Unused ones may be missing.
     Result(u32),
 
     // Terminators. A block's successors are kept with the block.
     Jump,
-    /// [condition]: to the first successor if true, which has this chance.
+    /// `[condition]`: to the first successor if true, which has this chance.
     Branch(Chance),
-    /// [value, distinct constants]: operand `n` goes to successor `n`; successor 0 is the default.
+    /// `[value, distinct constants]`: operand `n` goes to successor `n`; successor 0 is the default.
     Switch,
-    /// [address of a label]
+    /// `[address of a label]`
     IndirectJump,
-    /// [the leaves of the result]
+    /// `[the leaves of the result]`
     Return,
     Unreachable,
 

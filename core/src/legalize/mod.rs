@@ -8,7 +8,7 @@
 //! numbered by their [parts](Rules::parts), so a function is legalised only once.
 //!
 //! Operations are expanded at whatever width they have, into simpler ones that are expanded in turn.
-//! That leaves only a few operations on illegal types, which [`types`] divides into parts. A function
+//! That leaves only a few operations on illegal types, which `types` divides into parts. A function
 //! that is legal already is read once.
 
 mod arithmetic;

@@ -1,7 +1,7 @@
 //! What each [pure](Op::is_pure) operation gives for constant operands.
 //!
 //! Constant folding and the interpreter both come here, so they cannot disagree. The meanings are
-//! written against [`Number`](number::Number), which has one form that fits a machine word and one
+//! written against `Number`, which has one form that fits a machine word and one
 //! for any width. Where `usize` has 16 bits there is no room for float arithmetic, and it is
 //! [`Failure::Unknown`].
 

@@ -231,7 +231,7 @@ fn floats_work_on_every_family() {
 
 #[test]
 #[ignore = "takes minutes without optimisation"]
-fn floats_agree_with_the_host_on_a_million_inputs() {
+fn exhaustively_floats_agree_with_the_host_on_a_million_inputs() {
     for (cases, rounds) in [(single_cases(), 1_000_000), (double_cases(), 200_000)] {
         for case in &cases {
             for_each_variant(case, |device, goal| _ = agree(case, device, goal, false, share(rounds, case)));
@@ -242,7 +242,7 @@ fn floats_agree_with_the_host_on_a_million_inputs() {
 /// The fast division's error bound depends on the divisor's top two bytes. The largest remainders strain it most.
 #[test]
 #[ignore = "takes minutes without optimisation"]
-fn fast_division_holds_for_every_reciprocal() {
+fn exhaustively_fast_division_holds_for_every_reciprocal() {
     let (device, case, mut random) = (Device::default(), &single_cases()[3], Random(4));
     let mut rig = Rig::new(device, runtime::contract_of(&case.0, &device, Goal::Speed).unwrap());
     for divisor in (0..1 << 15).flat_map(|top| [0, 0xff].map(|low| 0x3f80_0000 | top << 8 | low)) {
@@ -253,7 +253,7 @@ fn fast_division_holds_for_every_reciprocal() {
 /// The fast square root's guesses depend on the exponent's parity and the mantissa's top two bytes.
 #[test]
 #[ignore = "takes minutes without optimisation"]
-fn fast_square_root_holds_for_every_guess() {
+fn exhaustively_fast_square_root_holds_for_every_guess() {
     let (device, case) = (Device::default(), &single_cases()[4]);
     let mut rig = Rig::new(device, runtime::contract_of(&case.0, &device, Goal::Speed).unwrap());
     for value in (0..1 << 16).flat_map(|top| [0, 1, 0x55, 0x80, 0xff].map(|low| 0x3f00_0000 | top << 8 | low)) {

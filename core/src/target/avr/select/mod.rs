@@ -175,15 +175,15 @@ impl<'a> Selector<'_, 'a> {
         let (known, demanded) = (*self.knowledge.of(value), self.demanded.of(value).to_le_bytes());
         let start = self.slices.len();
         self.starts[value] = start as u32;
-        for index in 0..self.function.ty(value).bytes() as usize {
+        for (index, demanded) in demanded.into_iter().enumerate().take(self.function.ty(value).bytes() as usize) {
             let byte = match (known.byte(index as u32), bytes.get(index).copied().unwrap_or(Virtual::NONE)) {
-                _ if demanded[index] == 0 => Virtual::NONE,
+                _ if demanded == 0 => Virtual::NONE,
                 (Some(number), _) => self.emitter.number(number)?,
                 (None, byte) => byte,
             };
             if byte != Virtual::NONE && byte >= first_new && !self.emitter.code.is_constant(byte) {
                 let spare = if known.bits == 1 { 0xfe } else { 0 };
-                self.emitter.note_zeros(byte, known.zeros.to_le_bytes()[index] & demanded[index] | spare);
+                self.emitter.note_zeros(byte, known.zeros.to_le_bytes()[index] & demanded | spare);
             }
             self.slices.push(byte)?;
         }
