@@ -56,14 +56,17 @@ pub struct Place {
     pub offset: u32,
 }
 
-const MESSAGE_BYTES: usize = if usize::BITS > 16 { 400 } else { 48 };
+/// An AVR would keep the text of every message in RAM, so it gets none.
+#[doc(hidden)]
+pub const HAS_MESSAGES: bool = usize::BITS > 16;
+const MESSAGE_BYTES: usize = if HAS_MESSAGES { 400 } else { 0 };
 
 /// An error in words.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Diagnostic {
     pub error: Error,
-    /// The cause, cut off if it is very long. Empty if [`Self::error`] says it all.
+    /// The cause, cut off if it is very long. Empty if [`Self::error`] says it all, and where `usize` has 16 bits.
     pub message: heapless::String<MESSAGE_BYTES>,
     pub place: Option<Place>,
 }
@@ -109,7 +112,11 @@ impl core::error::Error for Diagnostic {}
 #[doc(hidden)]
 macro_rules! error {
     ($arena:expr, $kind:ident, $($message:tt)+) => {
-        $arena.fail($crate::Error::$kind, format_args!($($message)+))
+        if $crate::error::HAS_MESSAGES {
+            $arena.fail($crate::Error::$kind, format_args!($($message)+))
+        } else {
+            $crate::Error::$kind
+        }
     };
 }
 

@@ -68,7 +68,7 @@ pub fn generate<'a>(
     module: &mut Module<'a>,
     level: Level,
     statistics: &mut Statistics<'a>,
-    backend: &mut dyn Backend<'a>,
+    backend: &mut (impl Backend<'a> + ?Sized),
 ) -> Result {
     let context = &mut Context { module, facts: backend.facts(level), level, statistics };
     passes::optimize_module(context)?;

@@ -4,8 +4,10 @@ mod buffer;
 mod build;
 mod cc;
 mod compile;
+mod defmt;
 mod failure;
 mod files;
+mod monitor;
 mod opt;
 mod progress;
 mod run;
@@ -34,6 +36,8 @@ enum Command {
     Build(build::Arguments),
     /// Simulate AVR firmware, with its first USART as standard input and output
     Run(run::Arguments),
+    /// Decode a board's defmt report from a serial port, and exit with its verdict
+    Monitor(monitor::Arguments),
     /// Show what takes the flash and RAM, and how deep the stack can go
     Size(size::Arguments),
     /// Take avr-gcc's arguments, as a C and C++ compiler or as rustc's linker
@@ -46,6 +50,7 @@ fn main() -> ExitCode {
         Command::Opt(arguments) => opt::run(&arguments),
         Command::Build(arguments) => build::run(arguments),
         Command::Run(arguments) => run::run(&arguments),
+        Command::Monitor(arguments) => monitor::run(&arguments),
         Command::Size(arguments) => size::run(arguments),
         Command::Cc(arguments) => cc::run(arguments),
     };

@@ -70,7 +70,7 @@ type Verdict = core::result::Result<(), &'static str>;
 
 #[inline]
 fn require(holds: bool, complaint: &'static str) -> Verdict {
-    if holds { Ok(()) } else { Err(complaint) }
+    if holds { Ok(()) } else { Err(if crate::error::HAS_MESSAGES { complaint } else { "" }) }
 }
 
 fn leaf_types(module: &Module<'_>, parameters: &[Parameter]) -> impl Iterator<Item = Type> {

@@ -1,18 +1,23 @@
 //! A hash map whose growth can fail. It cannot be iterated, so no output depends on hash order.
 
 use core::borrow::Borrow;
-use core::hash::Hash;
-
-use rustc_hash::FxBuildHasher;
+use core::hash::{BuildHasherDefault, Hash};
 
 use super::Arena;
 use crate::error::{Error, Result};
 
-pub struct Map<'a, K, V>(hashbrown::HashMap<K, V, FxBuildHasher, &'a Arena>);
+#[cfg(not(target_pointer_width = "16"))]
+pub(crate) type Hasher = rustc_hash::FxHasher;
+#[cfg(target_pointer_width = "16")]
+pub(crate) type Hasher = hash32::FnvHasher;
+/// How everything in the core is hashed.
+pub(crate) const HASHING: BuildHasherDefault<Hasher> = BuildHasherDefault::new();
+
+pub struct Map<'a, K, V>(hashbrown::HashMap<K, V, BuildHasherDefault<Hasher>, &'a Arena>);
 
 impl<'a, K: Eq + Hash, V> Map<'a, K, V> {
     pub fn new(arena: &'a Arena) -> Self {
-        Self(hashbrown::HashMap::with_hasher_in(FxBuildHasher, arena))
+        Self(hashbrown::HashMap::with_hasher_in(HASHING, arena))
     }
 
     pub fn with_capacity(arena: &'a Arena, capacity: usize) -> Result<Self> {

@@ -12,6 +12,7 @@ pub use arena::Arena;
 pub use bit_set::BitSet;
 pub use list::{List, Pool};
 pub use map::Map;
+pub(crate) use map::{HASHING, Hasher};
 pub use sort::sort;
 pub use table::{Key, Table};
 pub use vec::Vec;

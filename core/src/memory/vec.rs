@@ -42,8 +42,12 @@ impl<'a, T> Vec<'a, T> {
     #[cold]
     fn grow(&mut self, additional: usize) -> Result {
         let length = self.0.len();
-        let mut spare =
-            if size_of_val(&self.0[..]) < LONG_BYTES { length.max(4usize.saturating_sub(length)) } else { length / 2 };
+        let mut spare = match size_of_val(&self.0[..]) {
+            // An AVR's few kilobytes have no room for doubling.
+            _ if usize::BITS == 16 => length / 4 + 1,
+            ..LONG_BYTES => length.max(4usize.saturating_sub(length)),
+            _ => length / 2,
+        };
         while self.0.try_reserve_exact(additional.max(spare)).is_err() {
             if spare <= additional.max(length / 16) {
                 return Err(Error::OutOfMemory);

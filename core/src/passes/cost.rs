@@ -46,7 +46,7 @@ impl Facts {
     /// wrongly, programs are small, and more thorough passes pay for their time.
     #[inline]
     pub(crate) fn is_narrow(&self) -> bool {
-        self.register_bits < 16
+        cfg!(feature = "avr") && self.register_bits < 16
     }
 
     /// Whether an access of `bytes` bytes can add `offset` to its pointer for nothing.

@@ -16,7 +16,7 @@ mod loops;
 mod memory;
 mod merge_tails;
 mod narrow;
-mod phi_simplify;
+pub mod phi_simplify;
 mod program;
 mod rebase;
 mod schedule;
@@ -105,7 +105,7 @@ pub fn optimize<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) 
     if function.values().any(spans_registers) || context.facts.is_narrow() {
         context.run(&narrow::PASS, function)?;
     }
-    if !context.facts.barrel_shifter {
+    if context.facts.is_narrow() && !context.facts.barrel_shifter {
         context.run(&shift_expand::WHERE_IT_PAYS, function)?;
     }
     Ok(())
@@ -114,7 +114,7 @@ pub fn optimize<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) 
 /// Shapes a legal function for selection. It stays legal, and has no unreachable block.
 pub fn finish<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>) -> Result {
     let optimizing = context.optimizes(function.symbol);
-    if !context.facts.barrel_shifter && context.goal(function.symbol) == Goal::Speed {
+    if context.facts.is_narrow() && !context.facts.barrel_shifter && context.goal(function.symbol) == Goal::Speed {
         // Legalising makes shifts of its own.
         context.run(&shift_expand::PASS, function)?;
     }

@@ -10,6 +10,7 @@
 //! the layer on the right, which decides what everything means and in what order it is numbered.
 //! That is why the text and the bitcode of a module give the same result.
 
+#[cfg_attr(not(feature = "bitcode"), allow(dead_code))]
 mod bitcode;
 mod body;
 mod data;
@@ -21,6 +22,7 @@ mod target;
 mod text;
 mod unit;
 
+#[cfg(feature = "bitcode")]
 use self::bitcode::Bitcode;
 pub use self::bitcode::is_bitcode;
 pub use self::link::{Mention, link, names, processor};
@@ -69,6 +71,7 @@ struct Input<'a> {
 
 enum Parser<'a> {
     Text(Text<'a>),
+    #[cfg(feature = "bitcode")]
     Bitcode(Bitcode<'a>),
 }
 
@@ -76,7 +79,12 @@ impl<'a> Input<'a> {
     fn index(arena: &'a Arena, index: u32, bytes: &'a [u8]) -> Result<Self> {
         let mut unit = Unit::new(arena, index, bytes)?;
         let parser = match bitcode::find(arena, bytes).map_err(|error| unit.locate(error, 0))? {
+            #[cfg(feature = "bitcode")]
             Some(bitcode) => Parser::Bitcode(Bitcode::index(&mut unit, bitcode)?),
+            #[cfg(not(feature = "bitcode"))]
+            Some(_) => {
+                return Err(error!(arena, Unsupported, "bitcode, since the core was built without that feature"));
+            }
             None => Parser::Text(Text::index(&mut unit)?),
         };
         Ok(Self { unit, parser })
@@ -87,6 +95,7 @@ impl<'a> Input<'a> {
         let mut module = Module::new(self.unit.arena, Architecture::Riscv64)?;
         let scope = &mut Scope { module: &mut module, unit: &mut self.unit };
         target::adopt(scope.module, scope.unit, chosen)?;
+        #[cfg(feature = "bitcode")]
         if let Parser::Bitcode(bitcode) = &mut self.parser {
             bitcode.load(scope).map_err(|error| scope.unit.locate(error, 0))?;
         }
@@ -99,6 +108,7 @@ impl<'a> Input<'a> {
         let scope = &mut Scope { module, unit: &mut self.unit };
         match &mut self.parser {
             Parser::Text(text) => text.declare(scope, global),
+            #[cfg(feature = "bitcode")]
             Parser::Bitcode(bitcode) => bitcode.declare(scope, global),
         }
     }
@@ -107,6 +117,7 @@ impl<'a> Input<'a> {
         let scope = &mut Scope { module, unit: &mut self.unit };
         match &mut self.parser {
             Parser::Text(text) => text.define(scope, global),
+            #[cfg(feature = "bitcode")]
             Parser::Bitcode(bitcode) => bitcode.define(scope, global),
         }
     }

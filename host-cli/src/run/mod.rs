@@ -1,6 +1,5 @@
 //! `whittle run`: simulates firmware, with its first USART as standard input and output.
 
-mod defmt;
 mod flame_graph;
 mod gdb;
 mod input;

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 
 use whittle_sim::{Machine, Profile, Step, Stop};
 
+use super::Arguments;
 use super::input::StandardInput;
 use super::program::Program;
 use super::trace::Trace;
 use super::waveform::Waveform;
-use super::{Arguments, defmt};
+use crate::defmt;
 use crate::failure::Failure;
 
 /// About a millisecond of the host's time.

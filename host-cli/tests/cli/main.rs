@@ -2,5 +2,7 @@
 
 mod compile;
 mod firmware;
+#[cfg(unix)]
+mod monitor;
 mod run;
 mod word;

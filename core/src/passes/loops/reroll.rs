@@ -20,7 +20,7 @@ use crate::analysis::{Dominators, Loops};
 use crate::context::{Context, Pass};
 use crate::facts::{Facts, Goal};
 use crate::ir::{Access, Attributes, Block, Builder, Function, Module, Op, Predicate, SlotInfo, Type, Value};
-use crate::memory::{Map, Table, Vec};
+use crate::memory::{HASHING, Map, Table, Vec};
 use crate::passes::cost::Cost;
 use crate::passes::dead_code::remove_dead_code;
 
@@ -143,7 +143,7 @@ impl<'a> Finder<'a> {
                 (without_alignment(op), function.ty(value), function.operand_count(value), (!repeats).then_some(value));
             self.places[value] = Some(self.items.len() as u32);
             self.items.push(value)?;
-            self.shapes.push(rustc_hash::FxBuildHasher.hash_one(shape))?;
+            self.shapes.push(HASHING.hash_one(shape))?;
         }
         let count = self.items.len();
         let (mut next_alike, mut latest) = (Vec::filled(arena, count, count)?, Map::new(arena));

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::analysis::CallGraph;
 use crate::context::Context;
 use crate::ir::{Block, Flags, Function, Module, Op, Symbol, SymbolKind, Type, Value};
-use crate::memory::{Map, Table};
+use crate::memory::{HASHING, Map, Table};
 
 /// Returns whether it merged anything.
 pub(super) fn run<'a>(context: &mut Context<'_, 'a>, graph: &CallGraph<'a>) -> Result<bool> {
@@ -24,7 +24,7 @@ pub(super) fn run<'a>(context: &mut Context<'_, 'a>, graph: &CallGraph<'a>) -> R
         if !is_anonymous || usage.named_outside_module || info.section.is_some() || info.comdat.is_some() {
             continue;
         }
-        let mut hasher = rustc_hash::FxBuildHasher.build_hasher();
+        let mut hasher = HASHING.build_hasher();
         match (&info.kind, module.body(symbol)) {
             (SymbolKind::Variable(variable), _) if variable.constant && variable.thread_model.is_none() => {
                 variable

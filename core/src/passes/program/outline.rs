@@ -19,7 +19,7 @@ use crate::analysis::CallGraph;
 use crate::context::Context;
 use crate::facts::{Facts, Goal};
 use crate::ir::{Attributes, Block, Builder, Function, FunctionInfo, Module, Op, Symbol, SymbolKind, Type, Value};
-use crate::memory::{Table, Vec};
+use crate::memory::{HASHING, Table, Vec};
 
 const MOST_NODES: usize = 24;
 const MOST_VALUES: usize = 48;
@@ -84,14 +84,14 @@ impl Cone {
         let node = self.values[index].value;
         self.values[index].rank = Some(self.nodes as u8);
         (self.nodes, self.size) = (self.nodes + 1, self.size + facts.cost(body, node).size);
-        self.hash = rustc_hash::FxBuildHasher.hash_one((self.hash, index, body.op(node), body.ty(node)));
+        self.hash = HASHING.hash_one((self.hash, index, body.op(node), body.ty(node)));
         for operand in body.operands(node) {
             match self.values.iter_mut().find(|member| member.value == operand) {
                 _ if matches!(body.op(operand), Op::Constant(_) | Op::Address(..)) => {}
                 Some(member) => member.uses += 1,
                 None => self.values.push(Member { value: operand, uses: 1, rank: None }).ok()?,
             }
-            self.hash = rustc_hash::FxBuildHasher.hash_one((self.hash, self.operand(body, operand)));
+            self.hash = HASHING.hash_one((self.hash, self.operand(body, operand)));
         }
         Some(())
     }

@@ -22,7 +22,7 @@ use self::plan::{Kind, Pricing, Shape, Step};
 use crate::Result;
 use crate::analysis::{Dominators, Knowledge, Known};
 use crate::context::{Context, Pass};
-use crate::facts::Goal;
+use crate::facts::{Goal, Level};
 use crate::ir::{Block, Expansion, Function, Op, Predicate, Type, Value};
 use crate::memory::{Table, Vec};
 
@@ -61,16 +61,7 @@ fn run<'a>(
         return Ok(false);
     }
     function.remove_unreachable()?;
-    let knowledge = Knowledge::new(function, context.module, &Dominators::new(function)?)?;
-    let wanted = wanted_bits(function)?;
-    let mut shifts = Vec::new(function.arena());
-    for value in
-        function.blocks().flat_map(|block| function.instructions(block)).filter(|&it| is_variable_shift(function, it))
-    {
-        let amount = knowledge.operand(function, value, function.operand_count(value) - 1);
-        let amount = if function.ty(value).bits() > 64 { wide_amount(function, &knowledge, value) } else { amount };
-        shifts.push((value, knowledge.operand(function, value, 0), amount))?;
-    }
+    let (mut shifts, wanted) = (find_shifts(function, context)?, wanted_bits(function)?);
     let pricing = Pricing { goal: context.goal(function.symbol), multiplier: context.facts.multiplier, forced };
     let mut expander = Expander { pricing, may_call, chosen: [0; Strategy::ALL.len()], narrowed: 0 };
     while let Some((value, shifted, amount)) = shifts.pop() {
@@ -86,6 +77,25 @@ fn run<'a>(
         context.statistics.count(PASS.name, strategy.name(), count)?;
     }
     Ok(expanded != 0)
+}
+
+/// Each variable shift, with what is known of its value and of its amount. At `-O0` that is nothing.
+fn find_shifts<'a>(function: &Function<'a>, context: &Context<'_, 'a>) -> Result<Vec<'a, (Value, Known, Known)>> {
+    let instructions = function.blocks().flat_map(|block| function.instructions(block));
+    let shifts = instructions.filter(|&value| is_variable_shift(function, value));
+    if context.level == Level::O0 {
+        let any = |shift| Known::any(function.ty(shift).bits().min(64));
+        return Vec::collect(function.arena(), shifts.map(|shift| (shift, any(shift), any(shift))));
+    }
+    let knowledge = Knowledge::new(function, context.module, &Dominators::new(function)?)?;
+    let describe = |shift| {
+        let amount = match function.ty(shift).bits() {
+            ..=64 => knowledge.operand(function, shift, function.operand_count(shift) - 1),
+            _ => wide_amount(function, &knowledge, shift),
+        };
+        (shift, knowledge.operand(function, shift, 0), amount)
+    };
+    Vec::collect(function.arena(), shifts.map(describe))
 }
 
 /// For each variable shift, how many of its low bits its users look at. None of their values changes

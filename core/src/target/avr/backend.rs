@@ -46,6 +46,9 @@ impl<'a> Target<'a> {
     /// For the part that `module` names.
     pub fn new(module: &Module<'a>) -> Result<Self> {
         let arena = module.arena();
+        if !cfg!(feature = "avr") {
+            return Err(error!(arena, Unsupported, "AVR, since the core was built without its feature `avr`"));
+        }
         let name = if module.cpu.is_empty() { DEFAULT_PART.as_bytes() } else { module.cpu };
         let device = core::str::from_utf8(name).ok().and_then(Device::named);
         let device = device.ok_or_else(|| error!(arena, Unsupported, "the AVR part {}", Lossy(name)))?;

@@ -11,7 +11,7 @@ use crate::analysis::Frequencies;
 use crate::facts::Goal;
 use crate::ir::Block;
 use crate::machine::Registers;
-use crate::memory::{Table, Vec};
+use crate::memory::{HASHING, Table, Vec};
 use crate::target::avr::assembly::Item;
 use crate::target::avr::isa::{Instruction, Mnemonic::*};
 use crate::target::avr::registers::ZERO;
@@ -183,8 +183,8 @@ impl Body<'_> {
 
 /// Sorting blocks by their exits and last nodes puts those that end alike side by side.
 fn merge_tails(routine: &mut Routine<'_>, goal: Goal) -> Result<bool> {
-    let digest = |hash: &dyn Fn(&mut rustc_hash::FxHasher)| {
-        let mut hasher = rustc_hash::FxBuildHasher.build_hasher();
+    let digest = |hash: &dyn Fn(&mut crate::memory::Hasher)| {
+        let mut hasher = HASHING.build_hasher();
         hash(&mut hasher);
         hasher.finish() as u32
     };

@@ -52,17 +52,30 @@ impl Decoder {
         (!table.is_empty()).then_some(Decoder { table, timestamp, is_raw, pending: Vec::new() })
     }
 
-    /// The text of the frames that these bytes complete.
+    /// The text of the frames that these bytes complete, with the bytes that make no frame between them.
     pub fn decode(&mut self, bytes: &[u8]) -> Vec<u8> {
+        self.pieces(bytes).into_iter().flat_map(|piece| piece.map_or_else(|noise| noise, String::into_bytes)).collect()
+    }
+
+    /// The text of each sound frame that these bytes complete.
+    pub fn messages(&mut self, bytes: &[u8]) -> impl Iterator<Item = String> + use<> {
+        self.pieces(bytes).into_iter().flatten().filter(|message| !message.is_empty())
+    }
+
+    fn pieces(&mut self, bytes: &[u8]) -> Vec<Result<String, Vec<u8>>> {
         let pending = [&std::mem::take(&mut self.pending), bytes].concat();
-        let (mut rest, mut text) = (&pending[..], Vec::new());
+        let (mut rest, mut pieces) = (&pending[..], Vec::new());
         while let Some((length, line)) = self.next_frame(rest) {
             let (frame, after) = rest.split_at(length);
-            text.extend(line.as_ref().map_or(frame, String::as_bytes));
+            pieces.push(line.ok_or_else(|| frame.to_vec()));
             rest = after;
         }
-        if rest.len() > LONGEST_FRAME { &mut text } else { &mut self.pending }.extend(rest);
-        text
+        if rest.len() > LONGEST_FRAME {
+            pieces.push(Err(rest.to_vec()));
+        } else {
+            self.pending = rest.to_vec();
+        }
+        pieces
     }
 
     /// The bytes that never became a frame.
