@@ -21,7 +21,7 @@ impl<const WIDTH: usize> Flash<[[u8; WIDTH]]> {
                 let byte;
                 // SAFETY: `new` was promised that this is an address in flash.
                 unsafe {
-                    asm!("lpm {}, Z", out(reg) byte, in("Z") core::ptr::from_ref(place), options(pure, nomem, nostack))
+                    asm!("lpm {}, Z", out(reg) byte, in("Z") core::ptr::from_ref(place), options(pure, readonly, nostack))
                 };
                 byte
             })
