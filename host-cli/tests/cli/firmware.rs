@@ -28,6 +28,22 @@ impl Project {
         project
     }
 
+    /// A setting of PATH with links to every program but avr-gcc and its binutils.
+    #[cfg(unix)]
+    fn path_without_avr_tools(&self) -> String {
+        let (links, inherited) = (self.0.join("programs"), std::env::var_os("PATH").unwrap());
+        std::fs::create_dir(&links).unwrap();
+        let tools = Path::new(env!("CARGO_BIN_EXE_whittle")).parent().unwrap().to_owned();
+        let folders = [tools].into_iter().chain(std::env::split_paths(&inherited));
+        for program in folders.filter_map(|folder| folder.read_dir().ok()).flatten().flatten() {
+            let link = links.join(program.file_name());
+            if !program.file_name().to_string_lossy().starts_with("avr-") && link.symlink_metadata().is_err() {
+                std::os::unix::fs::symlink(program.path(), link).unwrap();
+            }
+        }
+        format!("PATH={}", links.display())
+    }
+
     /// The exit status, standard output and standard error of `line`. Words with `=` before the program set variables.
     fn attempt(&self, line: &str) -> (i32, String, String) {
         let tools = Path::new(env!("CARGO_BIN_EXE_whittle")).parent().unwrap().to_owned();
@@ -275,9 +291,11 @@ fn the_cargo_example_runs_in_both_profiles_without_avr_libc() {
 }
 
 #[test]
+#[cfg(unix)]
 #[ignore = "needs rust-src"]
 fn the_rust_benchmarks_pass_through_cargo_within_their_stack_bounds() {
     let project = Project::new("benchmarks", &[]);
+    let path = project.path_without_avr_tools();
     std::fs::create_dir(project.0.join(".cargo")).unwrap();
     let manifest = Path::new(env!("CARGO_MANIFEST_DIR")).join("../bench/rust/Cargo.toml");
     for part in ["atmega1284p", "atmega2560"] {
@@ -286,7 +304,7 @@ fn the_rust_benchmarks_pass_through_cargo_within_their_stack_bounds() {
         for name in ["containers", "float_math", "fmt_int", "postcard_crc", "sha256"] {
             let options = format!("--quiet --locked --release --target-dir target --bin {name}");
             project.run(&format!(
-                "RUSTC_BOOTSTRAP=1 AVR_LIBC= cargo run {options} --manifest-path {}",
+                "{path} RUSTC_BOOTSTRAP=1 AVR_LIBC= cargo run {options} --manifest-path {}",
                 manifest.display()
             ));
             // Only `core::fmt` calls through pointers.
