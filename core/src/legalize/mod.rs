@@ -31,13 +31,14 @@ pub use switch::LOWER_SWITCH;
 use crate::Result;
 use crate::context::Context;
 use crate::facts::{Facts, Goal, Level};
-use crate::ir::{Block, Expansion, Function, Module, Op, Type, Value};
+use crate::ir::{Attributes, Block, Expansion, Function, Module, Op, Type, Value};
 use crate::memory::Vec;
 
 const NAME: &str = "legalize";
 
 /// Makes `function` legal. It may declare library routines in the module, and defines nothing.
 pub fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>, rules: &Rules<'_>) -> Result {
+    fill_empty_body(function, context.module)?;
     let goal = context.goal(function.symbol);
     let work = Target { facts: context.facts, rules, goal, module: context.module }.survey(function);
     if work.switches {
@@ -59,6 +60,22 @@ pub fn run<'a>(function: &mut Function<'a>, context: &mut Context<'_, 'a>, rules
         }
         context.statistics.count(NAME, "expanded", expanded)
     })
+}
+
+/// A front end reduces a function whose behaviour is undefined to nothing at all. It then returns
+/// zero, rather than run on into whatever is linked after it.
+fn fill_empty_body<'a>(function: &mut Function<'a>, module: &Module<'a>) -> Result {
+    let (only, symbol) = (function.terminator(Block::ENTRY), &module[function.symbol]);
+    let is_empty = function.op(only) == Op::Unreachable && function.previous(only).is_none();
+    let Some(info) = symbol.function().filter(|_| is_empty && !symbol.attributes().contains(Attributes::NAKED)) else {
+        return Ok(());
+    };
+    function.set_op(only, Op::Return);
+    for (ty, _) in module.shapes.leaves(module[info.signature].result.shape) {
+        let zero = function.constant(ty, 0)?;
+        function.push_operand(only, zero)?;
+    }
+    Ok(())
 }
 
 #[derive(Default)]

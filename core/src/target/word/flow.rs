@@ -334,12 +334,9 @@ impl<'a> Flow<'a> {
                 code.push(Instruction { phase: run.phase, ..Instruction::new(machine.jump).to(Target::Block(to)) })?;
             }
         }
-        // A body that is only `unreachable` still needs an address of its own. Old C reaches such bodies by
-        // reading an unset variable and survives under LLVM, so it returns zero rather than trapping.
+        // No two functions have the same address.
         if code.iter().all(|instruction| instruction.opcode == Opcode::LABEL) {
-            let zero = isa.variadic_registers([0; 2]).first().into_iter().flat_map(|result| isa.constant(result, 0));
-            let exit = Instruction::new(machine.ret).marked(Marks::EXIT);
-            code.extend(zero.chain([exit]).map(|instruction| Instruction { phase: Phase::Bare, ..instruction }))?;
+            code.push(Instruction { phase: Phase::Bare, ..Instruction::new(machine.trap) })?;
         }
         Ok(code)
     }

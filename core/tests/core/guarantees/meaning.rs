@@ -93,3 +93,16 @@ fn a_value_made_between_two_computed_jumps_outlives_the_second() {
         jump(1, 2)
     ));
 }
+
+#[test]
+fn a_body_that_is_only_unreachable_returns_zero() {
+    exits_with_zero(
+        "define i16 @undefined(i16 %x) addrspace(1) noinline { unreachable }
+        @callee = global ptr addrspace(1) @undefined
+        define i16 @main() addrspace(1) {
+            %callee = load volatile ptr addrspace(1), ptr @callee
+            %result = call addrspace(1) i16 %callee(i16 77)
+            ret i16 %result
+        }",
+    );
+}

@@ -1,14 +1,13 @@
 //! Last changes to the IR, for what AVR's frames and flags need.
 
 use crate::Result;
-use crate::ir::{Access, Attributes, Block, Builder, Function, Module, Op, Passing, SlotInfo, Type, Value};
+use crate::ir::{Access, Block, Builder, Function, Module, Op, Passing, SlotInfo, Type, Value};
 use crate::memory::Vec;
 use crate::target::avr::convention::part_sizes;
 
 /// Leaves the function compacted.
 pub fn prepare<'a>(function: &mut Function<'a>, module: &Module<'a>, ram_start: u16) -> Result {
     crate::machine::isolate_indirect_jumps(function)?;
-    fill_empty_body(function, module)?;
     copy_by_value_parameters(function, module)?;
     align_slots(function)?;
     for block in Vec::collect(function.arena(), function.blocks())? {
@@ -16,22 +15,6 @@ pub fn prepare<'a>(function: &mut Function<'a>, module: &Module<'a>, ram_start: 
         bring_flags_to_branch(function, block);
     }
     *function = function.compacted()?;
-    Ok(())
-}
-
-/// A front end reduces a function whose behaviour is undefined to nothing at all. It then returns
-/// zero, rather than run on into whatever is linked after it.
-fn fill_empty_body<'a>(function: &mut Function<'a>, module: &Module<'a>) -> Result {
-    let (only, symbol) = (function.terminator(Block::ENTRY), &module[function.symbol]);
-    let is_empty = function.op(only) == Op::Unreachable && function.previous(only).is_none();
-    let Some(info) = symbol.function().filter(|_| is_empty && !symbol.attributes().contains(Attributes::NAKED)) else {
-        return Ok(());
-    };
-    function.set_op(only, Op::Return);
-    for bytes in part_sizes(module, &module[info.signature].result) {
-        let zero = function.constant(Type::int(8 * u32::from(bytes)), 0)?;
-        function.push_operand(only, zero)?;
-    }
     Ok(())
 }
 
