@@ -135,8 +135,16 @@ impl Arena {
     }
 
     /// # Safety
-    /// `block` must be a live block of this arena, allocated with the alignment of `new`.
-    unsafe fn resize(&self, block: NonNull<u8>, new: Layout) -> core::result::Result<NonNull<[u8]>, AllocError> {
+    /// `block` must be a live block of this arena, allocated with `old`.
+    unsafe fn resize(
+        &self,
+        block: NonNull<u8>,
+        old: Layout,
+        new: Layout,
+    ) -> core::result::Result<NonNull<[u8]>, AllocError> {
+        if old.align() != new.align() {
+            return Err(AllocError);
+        }
         let rounded = shelved(new).map_or(new, |(_, rounded)| rounded);
         // SAFETY: the caller's promise is what `reallocate` asks for, and a failure leaves the block as it
         // was. The heap treats all alignments up to its header's alike.
@@ -179,8 +187,8 @@ unsafe impl Allocator for &Arena {
         old: Layout,
         new: Layout,
     ) -> core::result::Result<NonNull<[u8]>, AllocError> {
-        // SAFETY: the trait's contract says that `block` is live, and the alignment is checked.
-        if old.align() == new.align() { unsafe { self.resize(block, new) } } else { Err(AllocError) }
+        // SAFETY: the trait's contract says that `block` is live, and was allocated with `old`.
+        unsafe { self.resize(block, old, new) }
     }
 
     unsafe fn shrink(
@@ -189,7 +197,7 @@ unsafe impl Allocator for &Arena {
         old: Layout,
         new: Layout,
     ) -> core::result::Result<NonNull<[u8]>, AllocError> {
-        // SAFETY: as for `grow`.
-        if old.align() == new.align() { unsafe { self.resize(block, new) } } else { Err(AllocError) }
+        // SAFETY: the trait's contract says that `block` is live, and was allocated with `old`.
+        unsafe { self.resize(block, old, new) }
     }
 }

@@ -70,12 +70,8 @@ pub fn run<'a>(
 }
 
 fn bytes(item: Item, short_calls: bool) -> u32 {
-    match item {
-        Item::Instruction(instruction) | Item::Referring(instruction, ..) => instruction.bytes(),
-        Item::Label(_) | Item::Bind(_) | Item::Position(_) | Item::Table(_) | Item::TableWord(_) => 0,
-        Item::Call(_) | Item::TailJump(_) if !short_calls => 3,
-        _ => 2,
-    }
+    // Between the short and the long form, since the linker decides.
+    if matches!(item, Item::Call(_) | Item::TailJump(_)) && !short_calls { 3 } else { item.least_bytes() }
 }
 
 /// Returns how many routines it made.

@@ -32,3 +32,8 @@ pub const CALL_USED: Registers = Registers(ANY.0 & !CALL_SAVED.0);
 
 /// The largest displacement of `ldd` and `std`, and the largest operand of `adiw` and `sbiw`.
 pub const REACH: i32 = 63;
+
+/// Both registers of the pair that starts at `low`.
+pub const fn pair(low: Register) -> Registers {
+    Registers::span(low.0, low.0 + 1)
+}

@@ -148,6 +148,17 @@ impl<'a> Listing<'a> {
     }
 }
 
+impl Item {
+    /// Its size in the code if it takes its shortest form. Inline assembly counts as one word.
+    pub fn least_bytes(self) -> u32 {
+        match self {
+            Self::Instruction(instruction) | Self::Referring(instruction, ..) => instruction.bytes(),
+            Self::Label(_) | Self::Bind(_) | Self::Position(_) | Self::Table(_) | Self::TableWord(_) => 0,
+            _ => 2,
+        }
+    }
+}
+
 impl From<Instruction> for Item {
     fn from(instruction: Instruction) -> Self {
         Self::Instruction(instruction)

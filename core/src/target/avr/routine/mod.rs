@@ -26,13 +26,13 @@ use super::Target;
 use super::assembly::{Condition, Listing};
 use super::convention::Summary;
 use super::isa::{Instruction, Mnemonic};
-use super::registers::{ANY, Z};
+use super::registers::{ANY, Z, ZERO, pair};
 use super::select::Selected;
 use crate::Result;
 use crate::allocate::Allocation;
 use crate::facts::Goal;
 use crate::ir::{Block, Module, Symbol};
-use crate::machine::{Register, Registers};
+use crate::machine::Registers;
 use crate::memory::{Arena, BitSet, List, Pool, Table, Vec};
 pub use delay::delay_counter_bytes;
 pub use frame::{Duty, MOST_POPS};
@@ -122,8 +122,8 @@ impl Exit {
             Self::Jump | Self::Stop => Registers::EMPTY,
             Self::Branch(Check::Flag(condition)) => flags(1 << condition.flag),
             Self::Branch(Check::Skip(skip)) => Node::from(*skip).reads,
-            Self::Table(_) => Registers::span(Z.0, Z.0 + 1) | Registers::only(super::registers::ZERO),
-            Self::Indirect => Registers::span(Z.0, Z.0 + 1),
+            Self::Table(_) => pair(Z) | Registers::only(ZERO),
+            Self::Indirect => pair(Z),
             Self::Leave(node) => node.reads,
         }
     }
@@ -236,8 +236,4 @@ impl Body<'_> {
         }
         Ok(())
     }
-}
-
-fn pair(low: Register) -> Registers {
-    Registers::span(low.0, low.0 + 1)
 }

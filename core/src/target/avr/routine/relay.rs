@@ -16,12 +16,7 @@ const BRANCH_REACH: u32 = 63;
 const SAFE_REACH: u32 = 52;
 
 fn words(item: Item) -> u32 {
-    match item {
-        Item::Instruction(instruction) | Item::Referring(instruction, ..) => instruction.bytes() / 2,
-        Item::Label(_) | Item::Bind(_) | Item::Position(_) | Item::Table(_) | Item::TableWord(_) => 0,
-        Item::Inline(_) => 8,
-        _ => 1,
-    }
+    if let Item::Inline(_) = item { 8 } else { item.least_bytes() / 2 }
 }
 
 /// `branches` are positions in the listing. Takes how many labels there are, and returns that.

@@ -10,7 +10,7 @@ use crate::machine::{Operand, Register, Registers, Role, Traits, Virtual};
 use crate::memory::Vec;
 use crate::target::avr::assembly::Operand as Substitute;
 use crate::target::avr::operation::{AssemblyOperand, Operation};
-use crate::target::avr::registers::{ANY, BASE_PAIR, MIDDLE, POINTERS, TEMP, UPPER, X, Y, Z};
+use crate::target::avr::registers::{ANY, BASE_PAIR, MIDDLE, POINTERS, TEMP, UPPER, X, Y, Z, pair};
 use crate::{Result, error};
 
 /// One entry of the constraint list that is not a clobber.
@@ -86,10 +86,6 @@ impl<'c> Constraint<'c> {
     fn allows(self, letters: &[u8]) -> bool {
         self.named().is_none() && self.codes.iter().any(|letter| letters.contains(letter))
     }
-}
-
-fn pair(low: Register) -> Registers {
-    Registers::span(low.0, low.0 + 1)
 }
 
 /// The registers of a name such as `r18`, `r25r24`, `R31:R30` or `Z`. Empty for any other name.

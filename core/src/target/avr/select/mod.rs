@@ -20,7 +20,7 @@ use super::Target;
 use super::convention::Placement;
 use super::isa::Mnemonic;
 use super::operation::{AssemblyOperand, Operation};
-use super::registers::Z;
+use super::registers::{Z, pair};
 use super::runtime::Shift;
 use crate::analysis::{Demanded, Dominators, Frequencies, Knowledge, Loops};
 use crate::facts::Goal;
@@ -422,8 +422,7 @@ impl<'a> Selector<'_, 'a> {
         cases.zip(1..).for_each(|(case, successor)| entries[case as usize] = successor);
         let index = self.whole_operand(switch, 0)?;
         let index = self.extend(&index[..index.len().min(if length > 256 { 2 } else { 1 })], 2, false)?;
-        let operands = Operand::run(Role::Use, &index, Registers::only(Z))
-            .chain([Operand::clobbering(Registers::span(Z.0, Z.0 + 1))]);
+        let operands = Operand::run(Role::Use, &index, Registers::only(Z)).chain([Operand::clobbering(pair(Z))]);
         self.emitter.emit(Operation::Table(self.tables.list(&entries)?), Traits::EFFECT, operands).map(drop)
     }
 }
